@@ -1,0 +1,1 @@
+"""Exact answers, computed without PyMC and without the code under test."""
