@@ -31,7 +31,7 @@ def _table(counts, trials, exact):
     return Table(counts, trials, dict(zip(("FLMP", "LIM", "TSD"), exact, strict=True)))
 
 
-# The values come from `refine=2`, and are good to 2e-6.
+# The values come from `refine=2`, and are good to 3e-6.
 # A to C are simulated. The others pool the trials of Cummings, Karboga, Yang & Jaeger,
 # "Compensation in audiovisual speech perception", within an experiment.
 TABLES = {
@@ -108,7 +108,8 @@ def exact_log_evidence(rule: str, counts: ArrayLike, trials: ArrayLike, refine: 
         return partial(_log_chain, RULES[rule], outcomes, _levels(panels, cusp=rule == "TSD"))
 
     def resolves(panels, a1, a2):
-        return np.abs(chain(panels)(a1, a2) - chain(2 * panels)(a1, a2)).mean() < 5e-5
+        # Merely doubling would leave the panels next to TSD's cusp almost as they were.
+        return np.abs(chain(panels)(a1, a2) - chain(3 * panels)(a1, a2)).mean() < 5e-5
 
     panels = refine * (int(0.6 * np.sqrt(trials.max())) + 3)
     while True:
