@@ -1,6 +1,7 @@
 """Columns as pandas reads them from people's files, turned into clean labels and numbers."""
 
 import math
+import unicodedata
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -17,7 +18,7 @@ TRUTH = {"false": False, "true": True}
 
 def tidy(value: Any) -> Label | None:
     """Return one entry as a number, as text without stray spaces, or as None if it is blank."""
-    text = " ".join(str(value).split())
+    text = " ".join(unicodedata.normalize("NFC", str(value)).split())
     if pd.isna(value) is True or text in BLANKS:
         return None
     if text.casefold() in TRUTH:

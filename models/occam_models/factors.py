@@ -97,6 +97,8 @@ def column_factor(
     factor = Factor(name, _one_type(levels), direction, can_be_absent)
     if declared is None and direction is not None:
         _check_sortable(name, levels)
+    elif declared is None:
+        _report_stray_text(name, levels)
 
     places = _places(entries, levels)[codes]
     refuse(
@@ -119,6 +121,7 @@ def column_participants(
     """Return the participants' labels, and each row's place among them."""
     codes, entries = distinct(column)
     labels = _seen_levels(str(column.name), codes, entries)
+    _report_stray_text(str(column.name), labels)
     places = _places(entries, labels)[codes]
     refuse(
         answered & (places == len(labels)),
@@ -154,7 +157,7 @@ def _level(entry: Label | None, can_be_absent: bool) -> Label | None:
 
 def _seen_levels(name: str, codes: NDArray[np.intp], entries: list[Label | None]) -> list[Label]:
     """Return the sorted levels of a column, each in its commonest spelling."""
-    uses = np.bincount(codes, minlength=len(entries))
+    uses = np.bincount(codes, minlength=len(entries)).tolist()
     spellings: dict[Label, dict[Label, int]] = {}
     for entry, count in zip(entries, uses, strict=True):
         if entry is not None:
@@ -180,6 +183,15 @@ def _check_sortable(name: str, levels: list[Label]) -> None:
     if len(texts) < len(levels):
         cure += f" If {name!r} should hold only numbers, correct or drop those rows."
     raise ValueError(f"The labels {listed(texts)} of {name!r} are text, so have no order. {cure}")
+
+
+def _report_stray_text(name: str, levels: list[Label]) -> None:
+    texts = [level for level in levels if isinstance(level, str)]
+    if 0 < len(texts) < len(levels):
+        notify(
+            f"Among the numbers in {name!r} is the text {listed(texts, most=5)}. Each counts as "
+            "a label of its own. If that is a slip, correct or drop those rows."
+        )
 
 
 def _places(entries: list[Label | None], levels: list[Label]) -> NDArray[np.intp]:

@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 import occam_pymc as oc
+from occam_models.arguments import positive
 from occam_models.factors import Factor
 from occam_models.likelihood import off_the_edges
 from occam_models.table import RESPONSE_DIM, Table
@@ -18,10 +19,7 @@ type Beta = tuple[float, float] | None
 def add_supports(table: Table, factor: Factor, prior: Any, spread: Any) -> TensorVariable:
     """Add a factor's supports to the open model. Their axes: [participant,] level[, response]."""
     beta = _beta(prior, table.n_responses)
-    if not (
-        np.ndim(spread) == 0 and np.asarray(spread).dtype.kind in "iuf" and 0 <= spread < np.inf
-    ):
-        raise ValueError(f"spread= is {spread!r}. Give a number from 0 up, or a dict of them.")
+    spread = positive(spread, "spread", or_zero=True)
     shared = table.participant is None or spread == 0
     if table.n_responses > 2:
         if shared:
@@ -66,7 +64,7 @@ def _deviations(
     table: Table, factor: Factor, spread: float, dims: tuple[str, ...], shape: tuple[int, ...]
 ) -> TensorVariable:
     # Not centred: a few trials in each cell say little about any one participant.
-    sd = pm.HalfNormal(f"{factor.name}_sd", np.float64(spread))
+    sd = pm.HalfNormal(f"{factor.name}_sd", spread)
     offset = pm.Normal(
         f"{factor.name}_offset", dims=(table.participant, *dims), shape=(len(table.counts), *shape)
     )
@@ -75,7 +73,8 @@ def _deviations(
 
 def _dirichlet(name: str, table: Table, factor: Factor, beta: Beta) -> TensorVariable:
     concentration = np.full((len(factor.levels), table.n_responses), beta[0] if beta else 1.0)
-    return pm.Dirichlet(name, concentration, dims=(factor.level_dim, RESPONSE_DIM))
+    dims = (factor.level_dim, RESPONSE_DIM)
+    return pm.Dirichlet(name, concentration, dims=dims, shape=concentration.shape)
 
 
 def _from_normal(z: TensorVariable, factor: Factor, beta: Beta) -> TensorVariable:

@@ -235,7 +235,7 @@ def _as_array(data: Any) -> NDArray:
             f"The data must be a DataFrame or an array of counts, not a {type(data).__name__}. "
             "Read a file with pandas first."
         )
-    return np.where(counts.mask, None, counts.data) if np.ma.is_masked(counts) else counts.data
+    return np.ma.filled(counts.astype(object), np.nan) if np.ma.is_masked(counts) else counts.data
 
 
 def _trials_column(rows: pd.DataFrame, trials: Any) -> pd.Series | None:
@@ -266,7 +266,7 @@ def _answered(outcomes: NDArray) -> NDArray[np.bool_]:
 
 def _has_entries(columns: list[pd.Series]) -> NDArray[np.bool_]:
     """Tell trials that were missed from the empty rows of a spreadsheet."""
-    filled = [np.not_equal(np.array(e, dtype=object), None)[c] for c, e in map(distinct, columns)]
+    filled = [pd.notna(entries)[codes] for codes, entries in map(distinct, columns)]
     return np.any(filled, axis=0)
 
 
