@@ -1,0 +1,10 @@
+"""Evaluate a PyTensor graph for thousands of points per call, in NumPy.
+
+A batched array carries the batch as its *last* axis. Most operations count axes from the
+front, so they work on it unchanged, and NumPy's inner loops run over the long axis.
+"""
+
+from occam_pymc.batching.function import BatchedFunction, batched_function
+from occam_pymc.batching.kernels import Stream, is_foreign
+
+__all__ = ["BatchedFunction", "Stream", "batched_function", "is_foreign"]

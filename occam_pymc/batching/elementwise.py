@@ -1,0 +1,79 @@
+"""NumPy for elementwise operations, where PyTensor would loop in Python or copy."""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Apply
+from pytensor.scalar import basic as scalar
+from pytensor.scalar import math as scalar_math
+from pytensor.tensor.utils import import_func_from_string
+from scipy import special
+
+from occam_pymc.arrays import Array
+
+
+def _switch(condition: Array, yes: Array, no: Array) -> Array:
+    # Most switches in a density guard against what never happens in the batch.
+    hits = np.count_nonzero(condition)
+    if 0 < hits < condition.size:
+        return np.where(condition, yes, no)
+    return _fill(yes if hits else no, np.broadcast(condition, yes, no).shape)
+
+
+def _fill(value: Array, shape: tuple[int, ...]) -> Array:
+    return value if value.shape == shape else np.broadcast_to(value, shape)
+
+
+def _log1mexp(x: Array) -> Array:
+    return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
+def _folded(pair: Callable[[Any, Any], Any]) -> Callable[..., Array]:
+    return lambda *operands: reduce(pair, operands)
+
+
+FUNCTIONS: dict[type, Callable[..., Array]] = {
+    scalar.Add: _folded(operator.add),
+    scalar.Mul: _folded(operator.mul),
+    scalar.Switch: _switch,
+    scalar.Second: lambda like, value: _fill(value, np.broadcast(like, value).shape),
+    scalar.Identity: lambda x: x,
+    scalar.Clip: lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
+    scalar_math.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
+    scalar_math.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    scalar_math.Log1mexp: _log1mexp,
+    scalar_math.TriGamma: lambda x: special.polygamma(1, x),
+}
+
+
+def elementwise_function(node: Apply) -> Callable[..., Any]:
+    """The function for an `Elemwise` node, on operands of the `operand_dtypes`."""
+    op = node.op.scalar_op
+    if isinstance(op, scalar.Cast):
+        dtype = node.outputs[0].type.dtype
+        return lambda x: x.astype(dtype)
+    if type(op) in FUNCTIONS:
+        return FUNCTIONS[type(op)]
+    spec = getattr(op, "nfunc_spec", None)
+    if spec and spec[1] == len(node.inputs):
+        return import_func_from_string(spec[0])
+    if spec and spec[1] == 2:
+        return _folded(import_func_from_string(spec[0]))
+    return np.vectorize(op.impl, otypes=[output.type.dtype for output in node.outputs])
+
+
+def operand_dtypes(node: Apply) -> list[str]:
+    """Arithmetic runs in float64: PyTensor would take the log of a small integer in float32."""
+    dtypes = [operand.type.dtype for operand in node.inputs]
+    op, result = node.op.scalar_op, node.outputs[0].type.dtype
+    if isinstance(op, scalar.Cast) or len(node.outputs) > 1:
+        return dtypes
+    if result.startswith("float"):
+        result = "float64"
+    elif not isinstance(op, scalar.Switch):
+        return dtypes
+    untouched = 1 if isinstance(op, scalar.Switch | scalar.Second) else 0
+    return dtypes[:untouched] + [result] * (len(dtypes) - untouched)

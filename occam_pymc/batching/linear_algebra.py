@@ -1,0 +1,100 @@
+"""Rules for products, factorisations and solves on batched arrays."""
+
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
+from pytensor.tensor.linalg.inverse import MatrixInverse
+from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
+from pytensor.tensor.linalg.summary import Det, SLogDet
+from pytensor.tensor.math import Dot
+from pytensor.tensor.utils import import_func_from_string
+
+from occam_pymc.arrays import Array
+from occam_pymc.batching.kernels import Flags, Kernel, UndefinedPointsError, rule
+
+
+@rule.register(Dot)
+def _dot(op: Any, node: Apply, batched: Flags) -> Kernel:
+    if list(batched) == [False, True]:
+        return lambda a, b: np.tensordot(a, b, axes=1)
+    if list(batched) == [True, False]:
+        return lambda a, b: b.T @ a
+    return _stacked(np.matmul, batched) if any(batched) else np.matmul
+
+
+@rule.register(Blockwise)
+@rule.register(Cholesky)
+@rule.register(Det)
+@rule.register(MatrixInverse)
+@rule.register(SLogDet)
+@rule.register(SolveTriangular)
+def _matrix_operation(op: Any, node: Apply, batched: Flags) -> Kernel | None:
+    core = getattr(op, "core_op", op)
+    function = _on_stacks(core) if any(batched) else None
+    return function and _stacked(function, batched)
+
+
+def _on_stacks(op: Op) -> Kernel | None:
+    """The operation as a function that broadcasts over leading axes."""
+    if isinstance(op, Dot):
+        return np.matmul
+    if isinstance(op, Cholesky):
+        return _cholesky if op.lower else lambda x: _cholesky(x.mT).mT
+    if isinstance(op, SolveTriangular):
+        if op.b_ndim == 1:
+            return lambda a, b: _substitute(op, a, b[..., None])[..., 0]
+        return lambda a, b: _substitute(op, a, b)
+    spec = getattr(op, "gufunc_spec", None)
+    return import_func_from_string(spec[0]) if spec and spec[0].startswith("numpy.") else None
+
+
+def _stacked(function: Kernel, batched: Flags) -> Kernel:
+    def apply(*values: Array) -> Any:
+        stacks = [
+            np.moveaxis(value, -1, 0) if flag else value[None]
+            for value, flag in zip(values, batched, strict=True)
+        ]
+        try:
+            result = function(*stacks)
+        except np.linalg.LinAlgError:
+            raise UndefinedPointsError(_singular(function, stacks)) from None
+        if isinstance(result, tuple):
+            return [np.moveaxis(part, 0, -1) for part in result]
+        return np.moveaxis(result, 0, -1)
+
+    return apply
+
+
+def _singular(function: Kernel, stacks: list[Array]) -> Array:
+    failed = np.zeros(max(map(len, stacks)), dtype=bool)
+    for point in range(len(failed)):
+        try:
+            function(*(stack[point % len(stack)] for stack in stacks))
+        except np.linalg.LinAlgError:
+            failed[point] = True
+    return failed
+
+
+def _cholesky(matrices: Array) -> Array:
+    """Lower factors, with NaN for each matrix that has none, as PyMC's densities expect."""
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        if len(matrices) == 1 or matrices.ndim == 2:
+            return np.full_like(matrices, np.nan)
+        return np.concatenate([_cholesky(half) for half in np.array_split(matrices, 2)])
+
+
+def _substitute(op: Any, a: Array, b: Array) -> Array:
+    """Solve triangular systems row by row; SciPy would loop over the batch instead."""
+    size = a.shape[-1]
+    x = np.empty((*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]))
+    for row in range(size) if op.lower else reversed(range(size)):
+        known = slice(row) if op.lower else slice(row + 1, size)
+        rest = b[..., row, :] - np.einsum("...k,...kj->...j", a[..., row, known], x[..., known, :])
+        x[..., row, :] = rest if op.unit_diagonal else rest / a[..., row, row, None]
+    return x

@@ -1,0 +1,162 @@
+"""A graph as a list of NumPy calls, in which whatever never changes is computed once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.shape import Shape, Shape_i
+
+from occam_pymc.batching.elementwise import operand_dtypes
+from occam_pymc.batching.kernels import Flags, Kernel, kernel_for
+
+# NumPy gains nothing from fused or in-place operations, and the scan rule expects whole traces.
+UNWANTED_REWRITES = (
+    "BlasOpt",
+    "cxx_only",
+    "fusion",
+    "inplace",
+    "local_pow_to_nested_squaring",
+    "scan",
+)
+
+
+def rewritten(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionGraph:
+    """The graph made stable and simple, with a failed parameter check giving -inf."""
+    return rewrite_graph(
+        FunctionGraph(inputs, outputs, clone=True),
+        include=("fast_run", "local_check_parameter_to_ninf_switch"),
+        exclude=UNWANTED_REWRITES,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    kernel: Kernel
+    reads: tuple[int, ...]
+    writes: int
+    varies: bool
+
+
+class Program:
+    """The steps from `inputs` to `outputs`.
+
+    Inputs marked `batched` carry the batch axis. Those marked `varying` get new values in
+    each run, and the rest are bound once. `steady_shapes` promises that no shape varies.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Variable],
+        outputs: Sequence[Variable],
+        batched: Flags,
+        varying: Flags,
+        steady_shapes: bool = False,
+    ) -> None:
+        self._slot = {variable: slot for slot, variable in enumerate(inputs)}
+        self._batched, self._varies = list(batched), list(varying)
+        self._initial: list[Any] = [None] * len(inputs)
+        self._steady_shapes = steady_shapes
+        self._steps: list[Step] = []
+        self._varying_inputs = [slot for slot, flag in enumerate(varying) if flag]
+        self._fixed_inputs = [slot for slot, flag in enumerate(varying) if not flag]
+        for node in toposort(outputs, blockers=inputs):
+            self._add_node(node)
+        self._outputs = [self._slot_of(output) for output in outputs]
+        self.batched_outputs = [self._batched[slot] for slot in self._outputs]
+        self._later_steps = self._plan_later_runs()
+
+    def bind(self, fixed: Sequence[Any]) -> "Run":
+        values = list(self._initial)
+        for slot, value in zip(self._fixed_inputs, fixed, strict=True):
+            values[slot] = value
+        return Run(self, values)
+
+    def _new_slot(self, batched: bool, varies: bool, value: Any = None) -> int:
+        self._batched.append(batched)
+        self._varies.append(varies)
+        self._initial.append(value)
+        return len(self._initial) - 1
+
+    def _slot_of(self, variable: Variable) -> int:
+        if variable not in self._slot:
+            self._slot[variable] = self._new_slot(False, False, variable.data)
+        return self._slot[variable]
+
+    def _add_step(self, kernel: Kernel, reads: Sequence[int], is_shape: bool = False) -> int:
+        batched = any(self._batched[slot] for slot in reads) and not is_shape
+        varies = any(self._varies[slot] for slot in reads)
+        varies = varies and not (is_shape and self._steady_shapes)
+        writes = self._new_slot(batched, varies)
+        self._steps.append(Step(kernel, tuple(reads), writes, varies))
+        return writes
+
+    def _add_node(self, node: Apply) -> None:
+        reads = [self._slot_of(variable) for variable in node.inputs]
+        batched = [self._batched[slot] for slot in reads]
+        if isinstance(node.op, Elemwise):
+            reads = [
+                self._operand(slot, operand.type.dtype, dtype, any(batched))
+                for slot, operand, dtype in zip(
+                    reads, node.inputs, operand_dtypes(node), strict=True
+                )
+            ]
+        is_shape = isinstance(node.op, Shape | Shape_i)
+        result = self._add_step(kernel_for(node, batched), reads, is_shape)
+        for k, output in enumerate(node.outputs):
+            single = len(node.outputs) == 1
+            self._slot[output] = result if single else self._add_step(itemgetter(k), [result])
+
+    def _operand(self, slot: int, dtype: str, wanted: str, in_batch: bool) -> int:
+        """Steps of their own prepare operands, so that data are prepared only once."""
+        if in_batch and not self._batched[slot]:
+            slot = self._add_step(lambda x: np.asarray(x, wanted)[..., None], [slot])
+            self._batched[slot] = True
+        elif dtype != wanted:
+            slot = self._add_step(lambda x: np.asarray(x, wanted), [slot])
+        return slot
+
+    def _plan_later_runs(self) -> list[tuple[Callable[..., Any], tuple[int, ...], int, list[int]]]:
+        """The varying steps, each with the slots to free after it."""
+        steps = [step for step in self._steps if step.varies]
+        last_reader = {slot: k for k, step in enumerate(steps) for slot in step.reads}
+        frees: list[list[int]] = [[] for _ in steps]
+        for slot, k in last_reader.items():
+            if self._varies[slot] and slot not in self._outputs:
+                frees[k].append(slot)
+        return [(s.kernel, s.reads, s.writes, free) for s, free in zip(steps, frees, strict=True)]
+
+
+class Run:
+    """A program with its fixed inputs. The first call keeps all that later calls can reuse."""
+
+    def __init__(self, program: Program, values: list[Any]) -> None:
+        self._program, self._values = program, values
+        self.largest_array: int | None = None
+
+    def __call__(self, *varying: Any) -> list[Any]:
+        program, values = self._program, list(self._values)
+        for slot, value in zip(program._varying_inputs, varying, strict=True):
+            values[slot] = value
+        if self.largest_array is None:
+            self._first_run(values)
+        else:
+            for kernel, reads, writes, frees in program._later_steps:
+                values[writes] = kernel(*[values[slot] for slot in reads])
+                for slot in frees:
+                    values[slot] = None
+        return [values[slot] for slot in program._outputs]
+
+    def _first_run(self, values: list[Any]) -> None:
+        for step in self._program._steps:
+            values[step.writes] = step.kernel(*[values[slot] for slot in step.reads])
+        varies = self._program._varies
+        self._values = [None if flag else v for v, flag in zip(values, varies, strict=True)]
+        sizes = [getattr(v, "size", 1) for v, flag in zip(values, varies, strict=True) if flag]
+        self.largest_array = max(sizes, default=1)

@@ -1,0 +1,122 @@
+"""Optimal bridge sampling (Meng & Wong, 1996), run until it is precise enough.
+
+All it needs is the log weight, log posterior minus log proposal, at draws from each side.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy.optimize import brentq
+
+from occam_pymc.arrays import Array, effective_size, log_mean_exp
+from occam_pymc.estimators.meter import Meter
+from occam_pymc.estimators.result import Measurement
+from occam_pymc.estimators.sobol import SobolReplicates
+
+REPLICATES = 48
+MAX_REPLICATE_ELEMENTS = 2**19
+BATCH_ELEMENTS = 2**15
+AIM = 0.8  # Work is planned for this share of the target, so that a lucky error bar stops nothing.
+
+type Weigher = Callable[[Array, Array], Array]
+
+
+@dataclass(frozen=True)
+class PosteriorSide:
+    """Log weights at posterior draws, as `(chains, draws)`.
+
+    The bridge leans on them as on `worth` independent draws. `variance_of_mean` gives the
+    variance of the mean of any function of them, however they depend on each other.
+    """
+
+    log_weights: Array
+    worth: float
+    variance_of_mean: Callable[[Array], float]
+
+
+@dataclass(frozen=True)
+class Bridge:
+    estimate: Measurement
+    importance: Measurement
+    posterior_se: float  # The part of the error that more proposal draws hardly reduce.
+    unreached: float  # The share of posterior draws that the bridge takes on their word alone.
+    overlap: float  # The effective number of proposal draws that carry the estimate.
+    log_weights: Array
+
+    def pareto_k(self) -> float:
+        """The shape of the weights' tail; above 0.7, their mean is not to be trusted."""
+        finite = self.log_weights[np.isfinite(self.log_weights)]
+        return float(array_stats.psislw(-finite)[1]) if len(finite) > 100 else np.inf
+
+
+def solve_bridge(proposal_side: Array, posterior: PosteriorSide) -> Bridge:
+    """`proposal_side` holds the log weights of independent replicates, one in each row."""
+    log_odds = np.log(posterior.worth / proposal_side.size)
+    rough = log_mean_exp(proposal_side)
+    centre = np.median(posterior.log_weights)
+    weights, posterior_weights = (
+        np.exp((side - centre).clip(-300, 300)) for side in (proposal_side, posterior.log_weights)
+    )
+
+    def terms(log_evidence: float) -> tuple[Array, Array]:
+        # Up to a constant: the chance that a draw with this weight came from the other side.
+        pivot = np.exp(log_evidence - log_odds)
+        return weights / (weights + pivot), np.exp(log_evidence) / (posterior_weights + pivot)
+
+    def imbalance(log_evidence: float) -> float:
+        numerator, denominator = terms(log_evidence)
+        return np.log(numerator.mean() / denominator.mean())
+
+    near = float(np.clip(rough - centre, -290, 290))
+    is_near = imbalance(near - 0.3) > 0 > imbalance(near + 0.3)
+    root = brentq(imbalance, *((near - 0.3, near + 0.3) if is_near else (-330, 330)), xtol=1e-9)
+    numerator, denominator = terms(root)
+    posterior_variance = posterior.variance_of_mean(denominator / denominator.mean())
+    se = np.sqrt(relative_variance(numerator.mean(axis=1)) + posterior_variance)
+    return Bridge(
+        estimate=Measurement(centre + root, float(se)),
+        importance=Measurement(rough, float(np.sqrt(relative_variance(weights.mean(axis=1))))),
+        posterior_se=float(np.sqrt(posterior_variance)),
+        unreached=float(np.mean(posterior.log_weights > centre + root - log_odds)),
+        overlap=effective_size(np.log(numerator)),
+        log_weights=proposal_side,
+    )
+
+
+def relative_variance(replicates: Array) -> float:
+    """The squared relative error of the mean of independent values."""
+    return float(replicates.var(ddof=1) / len(replicates) / replicates.mean() ** 2)
+
+
+def bridge_to_precision(
+    meter: Meter,
+    weigh: Weigher,
+    posterior: PosteriorSide,
+    dimension: int,
+    planned: float,
+    target_se: float,
+    rng: np.random.Generator,
+    cost: int = 1,
+) -> Bridge:
+    """Draw about `planned` proposals, then more until the target is met or the budget spent.
+
+    `weigh` turns uniforms and `dimension` rows of normals into log weights, at `cost`
+    evaluations for each.
+    """
+    affordable = meter.remaining / cost
+    largest = min(affordable / REPLICATES, MAX_REPLICATE_ELEMENTS / dimension)
+    size = 2 ** int(np.log2(max(1, min(planned / REPLICATES, largest))))
+    sobol = SobolReplicates(dimension, size, rng)
+    per_batch = max(1, max(BATCH_ELEMENTS // dimension, 512 // cost) // size)
+    more, rows = max(REPLICATES, min(planned / size, 2 * REPLICATES)), []
+    while True:
+        more = int(min(more, meter.remaining / cost / size))
+        rows += [weigh(*batch).reshape(-1, size) for batch in sobol.batches(more, per_batch)]
+        proposal_side = np.concatenate(rows)
+        bridge = solve_bridge(proposal_side, posterior)
+        se = bridge.estimate.se
+        if se <= target_se or meter.remaining / cost < size * max(1, len(proposal_side) / 20):
+            return bridge
+        more = len(proposal_side) * float(np.clip((se / (AIM * target_se)) ** 2 - 1, 0.5, 7))

@@ -1,0 +1,74 @@
+"""A density that can be drawn from and resembles the posterior: a mixture behind some warps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from occam_pymc.arrays import Array
+from occam_pymc.estimators.mixture import Mixture, fit_mixture
+from occam_pymc.estimators.warps import Warp, fit_cells, fit_funnel
+from occam_pymc.target.protocol import Target
+
+MAX_COMPONENTS = 32
+
+
+@dataclass(frozen=True)
+class Proposal:
+    mixture: Mixture
+    warps: Sequence[Warp] = ()
+
+    def warped(self, points: Array) -> tuple[Array, Array]:
+        total = np.zeros(len(points))
+        for warp in self.warps:
+            points, log_jacobian = warp.forward(points)
+            total += log_jacobian
+        return points, total
+
+    def unwarped(self, points: Array) -> Array:
+        for warp in reversed(self.warps):
+            points = warp.inverse(points)
+        return points
+
+    def log_density(self, points: Array) -> Array:
+        warped, log_jacobian = self.warped(points)
+        return self.mixture.log_density(warped) + log_jacobian
+
+    def draw(self, uniforms: Array, normals: Array, rng: np.random.Generator) -> Array:
+        return self.unwarped(self.mixture.draw(uniforms, normals, rng))
+
+    def draw_at_random(self, count: int, rng: np.random.Generator) -> Array:
+        normals = rng.standard_normal((self.mixture.means.shape[1], count))
+        return self.draw(rng.random(count), normals, rng)
+
+
+def fit_proposal(
+    target: Target,
+    points: Array,
+    weights: Array,
+    size: int,
+    previous: Proposal | None = None,
+    funnel: bool = False,
+    steps: int = 4,
+) -> Proposal:
+    """Fit to weighted points, with as many of `size` components as they can support."""
+    warps: list[Warp] = []
+    if funnel:
+        warps.append(fit_funnel(points, weights, target.hubs, target.discrete))
+    if target.discrete:
+        warps.append(fit_cells(points, weights, target.discrete))
+    warped = points
+    for warp in warps:
+        warped, _ = warp.forward(warped)
+    d = target.dimension
+    size = int(np.clip(weights.sum() / (d * (d + 3) + 20), 1, min(size, MAX_COMPONENTS)))
+    # The previous components carry over as a grouping of the points, whatever the warps.
+    groups = None
+    if previous is not None and len(previous.mixture) > 1:
+        groups = previous.mixture.responsibilities(previous.warped(points)[0])
+    return Proposal(fit_mixture(warped, weights, size, groups, steps), warps)
+
+
+def has_funnel_shape(target: Target) -> bool:
+    """Whether there are hubs, and other coordinates that could follow them."""
+    return 0 < len(target.hubs) + len(target.discrete) < target.dimension

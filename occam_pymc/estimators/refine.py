@@ -1,0 +1,102 @@
+"""Improve the proposal on its own weighted draws, for as long as that saves work."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from occam_pymc.arrays import Array, effective_size, log_mean_exp, normalised, resample
+from occam_pymc.estimators.meter import Meter, Particles
+from occam_pymc.estimators.moves import Sweep, sweep
+from occam_pymc.estimators.proposal import Proposal, fit_proposal, has_funnel_shape
+
+MAX_ROUNDS = 9
+MAX_FITTED_POINTS = 24_000
+
+
+@dataclass(frozen=True)
+class Refined:
+    """`weight_variance` is the relative variance of one importance weight."""
+
+    proposal: Proposal
+    weight_variance: float
+    population: Sweep
+
+
+def refine(
+    meter: Meter,
+    population: Sweep,
+    proposal: Proposal,
+    target_se: float,
+    free_draws: int,
+    rng: np.random.Generator,
+    min_rounds: int = 1,
+) -> Refined:
+    """Stop once `free_draws`, or a few times the work done here, would reach `target_se`."""
+    target, chains = meter.target, len(population.particles)
+    reserve, start = 0.6 * meter.remaining, meter.used
+    count, size, funnel = 2 * chains, len(proposal.mixture), False
+    best = Refined(proposal, np.inf, population)
+    points, weights = np.empty((0, target.dimension)), np.empty(0)
+    for round_ in range(MAX_ROUNDS + min_rounds):
+        if meter.remaining < reserve + count + chains:
+            break
+        draws = meter.evaluate(proposal.draw_at_random(count, rng))
+        log_weights = draws.log_density() - proposal.log_density(draws.points)
+        if not np.isfinite(log_weights).any():
+            break
+        variance = _weight_variance(log_weights, population.particles, proposal)
+        # An older score may have been luck, so the newer proposal gets the benefit of the doubt.
+        if variance < 1.3 * best.weight_variance or round_ <= min_rounds:
+            best = Refined(proposal, variance, population)
+        needed = best.weight_variance / target_se**2
+        if round_ >= min_rounds and needed < max(free_draws, 4 * (meter.used - start)):
+            break
+
+        # The chains know about regions that the proposal seldom visits, so both are fitted.
+        fresh, fresh_weights = _clipped(draws.points, log_weights)
+        points, weights = np.r_[points, fresh], np.r_[weights / 2, fresh_weights]
+        n_sweeps = 0 if round_ == 0 and variance < 3 else max(1, count // chains // 2)
+        states = [population.particles]
+        for _ in range(n_sweeps):
+            if meter.remaining > reserve + chains:
+                population = sweep(meter, population, proposal, 1.0, rng)
+                states.append(population.particles)
+        visited = np.concatenate([state.points for state in states[:: -max(1, n_sweeps // 4)]])
+        chain_worth = chains * min(1 + n_sweeps * population.progress, 4) / 2
+        sample = _thinned(
+            np.r_[points, visited],
+            np.r_[weights, np.full(len(visited), chain_worth / len(visited))],
+            rng,
+        )
+
+        funnel = funnel or (has_funnel_shape(target) and variance > (3 if round_ else 8))
+        size = 2 * size if variance > 0.2 else size
+        proposal = fit_proposal(target, *sample, size, proposal, funnel, steps=3 + 2 * round_)
+        size = len(proposal.mixture)
+        count = min(int(count * (1.7 if round_ else 1)), 2**17)
+    return Refined(best.proposal, min(best.weight_variance, 1e4), population)
+
+
+def _weight_variance(log_weights: Array, posterior: Particles, proposal: Proposal) -> float:
+    """The larger of two estimates: draws from the proposal alone overlook its gaps."""
+    from_proposal = len(log_weights) / effective_size(log_weights)
+    at_posterior = posterior.log_density() - proposal.log_density(posterior.points)
+    from_posterior = np.exp(
+        np.minimum(at_posterior - log_mean_exp(log_weights), np.log(1e3))
+    ).mean()
+    return max(from_proposal, from_posterior, 1 + 1e-6) - 1
+
+
+def _clipped(points: Array, log_weights: Array) -> tuple[Array, Array]:
+    """Weights truncated as by Ionides (2008), and scaled to sum to their effective size."""
+    log_weights = np.minimum(log_weights, log_mean_exp(log_weights) + np.log(len(points)) / 2)
+    weights = normalised(log_weights) * effective_size(log_weights)
+    matter = weights > 0.02 * weights.mean()
+    return points[matter], weights[matter]
+
+
+def _thinned(points: Array, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    if len(points) <= MAX_FITTED_POINTS:
+        return points, weights
+    rows, repeats = np.unique(resample(np.log(weights), MAX_FITTED_POINTS, rng), return_counts=True)
+    return points[rows], repeats * min(weights.sum() / MAX_FITTED_POINTS, 1.0)

@@ -1,0 +1,133 @@
+"""A snapshot of a PyMC model: its variables, its terms and the values of its data."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.logprob.basic import transformed_conditional_logp
+from pytensor.compile import SharedVariable
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.traversal import ancestors, graph_inputs, toposort
+from pytensor.tensor.random.type import RandomType
+
+from occam_pymc.arrays import Array
+from occam_pymc.batching import BatchedFunction, batched_function
+from occam_pymc.target.transforms import over_one_period
+
+type Replacement = Callable[[Variable, Variable], Variable]
+
+
+class _Data(dict[Variable, Any]):
+    """The values of shared variables, copied when first seen."""
+
+    def __missing__(self, variable: SharedVariable) -> Any:
+        return self.setdefault(variable, variable.get_value())
+
+
+class ModelGraph:
+    """Reads a model once. Later changes to the model or its `pm.Data` do not reach it."""
+
+    def __init__(self, model: pm.Model, label: str) -> None:
+        self.label = label
+        self.free: list[Variable] = list(model.free_RVs)
+        self.observed: list[Variable] = list(model.observed_RVs)
+        self.potentials: list[Variable] = list(model.potentials)
+        self.deterministics: list[Variable] = list(model.deterministics)
+        self.data_variables: list[Variable] = list(model.data_vars)
+        self.dims: dict[str, Sequence[str | None]] = dict(model.named_vars_to_dims)
+        self.coords = {dim: values for dim, values in model.coords.items() if values is not None}
+        self.transforms = {rv: model.rvs_to_transforms[rv] for rv in self.free + self.observed}
+        self.transforms.update((rv, over_one_period(self.transforms[rv])) for rv in self.free)
+        self.responses = {rv: model.rvs_to_values[rv] for rv in self.observed}
+        # Responses get roots of their own, so that they can be swapped while predictors stay.
+        self.values = {rv: model.rvs_to_values[rv].type() for rv in self.free + self.observed}
+        self.data = _Data()
+        for root in graph_inputs([*model.named_vars.values(), *self.responses.values()]):
+            if isinstance(root, SharedVariable) and not isinstance(root.type, RandomType):
+                self.data[root] = root.get_value()
+
+    def read_responses(self) -> None:
+        arrays = self.evaluate(list(self.responses.values()))
+        self.data.update(zip((self.values[rv] for rv in self.observed), arrays, strict=True))
+
+    @cached_property
+    def log_terms(self) -> dict[Variable, Variable]:
+        """Each variable's and Potential's log density, as `pm.sample` sees it, not summed."""
+        variables = self.free + self.observed
+        terms = transformed_conditional_logp(
+            variables, rvs_to_values=self.values, rvs_to_transforms=self.transforms
+        )
+        terms += self.substitute(self.potentials, self.at_values)
+        return dict(zip(variables + self.potentials, map(as_tensor, terms), strict=True))
+
+    def at_values(self, rv: Variable, rebuilt: Variable) -> Variable:
+        """A `Replacement` that gives each variable its value at the unconstrained point."""
+        if (transform := self.transforms[rv]) is None:
+            return self.values[rv]
+        return transform.backward(self.values[rv], *rebuilt.owner.inputs)
+
+    def unconstrained(self, rv: Variable, value: Variable, rebuilt: Variable) -> Variable:
+        transform = self.transforms[rv]
+        return as_tensor(
+            value if transform is None else transform.forward(value, *rebuilt.owner.inputs)
+        )
+
+    def substitute(self, outputs: Sequence[Variable], replace: Replacement) -> list[Variable]:
+        """Copy a graph, putting `replace(rv, rv on its replaced parents)` for each variable."""
+        copies: dict[Variable, Variable] = {}
+        for node in toposort(outputs):
+            rebuilt = node.outputs
+            if any(parent in copies for parent in node.inputs):
+                rebuilt = [output.type() for output in node.outputs]
+                Apply(node.op, [copies.get(parent, parent) for parent in node.inputs], rebuilt)
+            for old, new in zip(node.outputs, rebuilt, strict=True):
+                if old in self.values:
+                    new = old.type.filter_variable(replace(old, new), allow_convert=True)
+                if new is not old:
+                    copies[old] = new
+        return [copies.get(output, output) for output in outputs]
+
+    def function(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> BatchedFunction:
+        return batched_function(inputs, [as_tensor(output) for output in outputs], self.data)
+
+    def evaluate(self, outputs: Sequence[Variable]) -> list[Array]:
+        """The values of expressions in the data alone."""
+        if all(isinstance(output, Constant) for output in outputs):
+            return [np.asarray(output.data) for output in outputs]
+        return [value[..., 0] for value in self.function([], outputs)([], 1)]
+
+    def own_graph(self, variable: Variable) -> list[Variable]:
+        """The variable and all that it is built from, down to other variables of the model."""
+        others = [rv for rv in self.values if rv is not variable]
+        return list(ancestors([variable], blockers=others))
+
+    def own_operations(self, variable: Variable) -> list[Any]:
+        own = [v for v in self.own_graph(variable) if v is variable or v not in self.values]
+        return list(_with_inner_operations(v.owner.op for v in own if v.owner))
+
+    def parents(self, variable: Variable) -> list[Variable]:
+        """The free variables that a variable or Potential depends on directly."""
+        own = set(self.own_graph(variable))
+        return [rv for rv in self.free if rv in own and rv is not variable]
+
+
+def _with_inner_operations(operations: Iterable[Any]) -> Iterator[Any]:
+    for op in operations:
+        yield op
+        if hasattr(op, "fgraph"):
+            yield from _with_inner_operations(node.op for node in op.fgraph.toposort())
+
+
+def as_tensor(variable: Variable) -> Variable:
+    return pt.as_tensor(variable, allow_xtensor_conversion=True)
+
+
+def generators_of(outputs: Sequence[Variable]) -> list[Variable]:
+    return [root for root in graph_inputs(outputs) if isinstance(root.type, RandomType)]
+
+
+def names_of(variables: Iterable[Variable] | Mapping[Variable, Any]) -> str:
+    return ", ".join(repr(variable.name) for variable in variables)

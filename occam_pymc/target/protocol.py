@@ -1,0 +1,36 @@
+"""What an estimator knows about a model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from occam_pymc.arrays import Array
+
+
+@dataclass(frozen=True)
+class Target:
+    """A density on unconstrained points, given as rows of an `(n, dimension)` array.
+
+    Attributes
+    ----------
+    log_density
+        The log prior and the log likelihood of each point; the evidence is the integral of
+        their product. Where a model's prior cannot be drawn from, the first is a stand-in
+        that can, and the second carries the correction.
+    draw_prior
+        Independent draws from the first factor. A draw that overflowed is not finite.
+    discrete
+        The coordinates that count only through their nearest integer.
+    hubs
+        A few coordinates that probably set the location and scale of the others.
+    cost
+        Roughly how many array elements one evaluation touches. It sizes the search.
+    """
+
+    dimension: int
+    log_density: Callable[[Array], tuple[Array, Array]]
+    draw_prior: Callable[[int, np.random.Generator], Array]
+    discrete: tuple[int, ...] = ()
+    hubs: tuple[int, ...] = ()
+    cost: int = 1
