@@ -107,7 +107,7 @@ def _normal_data(n_parameters):
 
 
 @cache
-def _normal_exact(n_parameters, nodes=44, reach=1.0):
+def _normal_exact(n_parameters, nodes=60, reach=1.0):
     """Integrate effects and group means in closed form, and the three group SDs on a grid."""
     y = _normal_data(n_parameters)
     # A participant's trials speak only through their least-squares effects.
@@ -132,7 +132,8 @@ def _normal_exact(n_parameters, nodes=44, reach=1.0):
 
     joint = log_prior + log_joint(cov, fitted[None])[:, 0]
     total = logsumexp(joint)
-    kept = joint > total - 32 * reach
+    # Without an outlying participant, SDs that all the data rule out can matter again.
+    kept = joint > total - 70 * reach
     others = np.stack([np.delete(fitted, i, axis=0) for i in range(len(y))])
     rest = logsumexp(log_prior[kept, None] + log_joint(cov[kept], others), axis=0)
     return total + within.sum(), total - rest + within
