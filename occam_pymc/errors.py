@@ -1,4 +1,4 @@
-"""The errors that callers may want to tell apart."""
+"""The errors and warnings that callers may want to tell apart."""
 
 
 class ModelError(ValueError):
@@ -7,3 +7,7 @@ class ModelError(ValueError):
 
 class ZeroEvidenceError(ModelError):
     """No parameter value that was tried makes the data possible."""
+
+
+class EvidenceWarning(UserWarning):
+    """An evidence is unreliable, less precise than asked for, or easy to misread."""

@@ -43,7 +43,7 @@ def _values_left(vectors: TensorVariable) -> TensorVariable:
 class OrderedNormalTransform(Transform):
     """The coordinates in which an ordered-uniform prior is exactly N(0, I)."""
 
-    name = "ordered_normal"
+    name = "orderednormal"
     ndim_supp = 1
 
     def __init__(self, decreasing: bool) -> None:

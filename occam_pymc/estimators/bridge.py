@@ -40,7 +40,6 @@ class PosteriorSide:
 class Bridge:
     estimate: Measurement
     importance: Measurement
-    posterior_se: float  # The part of the error that more proposal draws hardly reduce.
     unreached: float  # The share of posterior draws that the bridge takes on their word alone.
     overlap: float  # The effective number of proposal draws that carry the estimate.
     log_weights: Array
@@ -74,20 +73,29 @@ def solve_bridge(proposal_side: Array, posterior: PosteriorSide) -> Bridge:
     root = brentq(imbalance, *((near - 0.3, near + 0.3) if is_near else (-330, 330)), xtol=1e-9)
     numerator, denominator = terms(root)
     posterior_variance = posterior.variance_of_mean(denominator / denominator.mean())
-    se = np.sqrt(relative_variance(numerator.mean(axis=1)) + posterior_variance)
+    se = np.sqrt(error_of_mean(numerator) ** 2 + posterior_variance)
     return Bridge(
-        estimate=Measurement(centre + root, float(se)),
-        importance=Measurement(rough, float(np.sqrt(relative_variance(weights.mean(axis=1))))),
-        posterior_se=float(np.sqrt(posterior_variance)),
+        estimate=Measurement(float(centre + root), float(se)),
+        importance=Measurement(float(rough), error_of_mean(weights)),
         unreached=float(np.mean(posterior.log_weights > centre + root - log_odds)),
         overlap=effective_size(np.log(numerator)),
         log_weights=proposal_side,
     )
 
 
-def relative_variance(replicates: Array) -> float:
-    """The squared relative error of the mean of independent values."""
-    return float(replicates.var(ddof=1) / len(replicates) / replicates.mean() ** 2)
+def error_of_mean(weights: Array) -> float:
+    """The relative error of the mean of weights, whose rows are independent replicates.
+
+    With a heavy tail, most runs miss the rare large weights and so understate their own
+    scatter. The mass expected beyond the largest weight, by Hill's estimate of the tail's
+    index, is therefore counted as error too.
+    """
+    means = weights.mean(axis=1)
+    count = int(np.sqrt(weights.size) / 2) + 3
+    top = np.sort(np.partition(weights.ravel(), -min(count, weights.size))[-count:]) + 1e-300
+    index = min(np.log(top[1:] / top[0]).mean(), 0.75)
+    unseen = index / (1 - index) * top[0] * len(top) ** index / weights.size
+    return float(np.sqrt(means.var(ddof=1) / len(means) + unseen**2) / means.mean())
 
 
 def bridge_to_precision(

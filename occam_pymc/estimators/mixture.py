@@ -1,5 +1,6 @@
 """Mixtures of Gaussians with heavy tails, fitted to weighted points by EM."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,13 +9,16 @@ from scipy.special import gammaln
 
 from occam_pymc.arrays import Array, normalised
 
-HEAVY_SHARE = 0.08  # Of each component: the defensive part that bounds the weights.
+HEAVY_SHARE = 0.35  # Of each component: the defensive part that bounds the weights.
 HEAVY_DEGREES = 4
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """Each component is a Gaussian and a Student t that share a centre and a shape.
+    """Each component is a Gaussian and a heavy twin that share a centre and a shape.
+
+    The twin is a product of Student t's along the component's own axes. Posteriors stray from
+    a Gaussian in one or two directions at a time, where a multivariate t has little mass.
 
     With K components, labels below K mean the Gaussians and the rest their heavy twins.
     """
@@ -35,58 +39,68 @@ class Mixture:
         log_determinants = np.log(np.diagonal(self.factors, axis1=1, axis2=2)).sum(axis=1)
         return (np.log(self.shares) - log_determinants)[:, None]
 
-    def distances(self, points: Array) -> Array:
-        """Squared Mahalanobis distances, as `(components, points)`."""
+    def _squares(self, points: Array) -> Iterator[Array]:
+        """For each component, the squares of the whitened points, as columns."""
         rows = np.ascontiguousarray(points.T)
-        distances = np.empty((len(self), len(points)))
-        for k, (mean, whitener) in enumerate(zip(self.means, self._whiteners, strict=True)):
+        for mean, whitener in zip(self.means, self._whiteners, strict=True):
             white = whitener @ (rows - mean[:, None])
-            distances[k] = np.einsum("dn,dn->n", white, white)
-        return distances
+            yield np.square(white, out=white)
 
-    def log_gaussians(self, distances: Array) -> Array:
-        return (self._log_scales - self.means.shape[1] / 2 * np.log(2 * np.pi)) - distances / 2
-
-    def log_parts(self, distances: Array) -> Array:
+    def log_parts(self, points: Array) -> Array:
         """The joint log density of each label and point."""
+        parts = np.empty((2, len(self), len(points)))
+        with np.errstate(over="ignore"):
+            for k, squares in enumerate(self._squares(points)):
+                squares.sum(axis=0, out=parts[0, k])
+                squares += HEAVY_DEGREES
+                squares.prod(axis=0, out=parts[1, k])
         d, nu = self.means.shape[1], HEAVY_DEGREES
-        constant = gammaln((nu + d) / 2) - gammaln(nu / 2) - d / 2 * np.log(nu * np.pi)
-        heavy = (self._log_scales + constant) - (nu + d) / 2 * np.log(1 + distances / nu)
-        light = self.log_gaussians(distances)
-        return np.concatenate([light + np.log1p(-HEAVY_SHARE), heavy + np.log(HEAVY_SHARE)])
+        log_t = gammaln((nu + 1) / 2) - gammaln(nu / 2) + (nu * np.log(nu) - np.log(np.pi)) / 2
+        parts[0] *= -0.5
+        parts[0] += self._log_scales + np.log1p(-HEAVY_SHARE) - d / 2 * np.log(2 * np.pi)
+        parts[1] = -(nu + 1) / 2 * np.log(parts[1])
+        parts[1] += self._log_scales + np.log(HEAVY_SHARE) + d * log_t
+        return parts.reshape(-1, len(points))
 
     def log_density(self, points: Array) -> Array:
-        parts = self.log_parts(self.distances(points))
+        parts = self.log_parts(points)
         top = parts.max(axis=0)
-        # The floor keeps exp off its slow path for results that underflow.
-        return top + np.log(np.exp(np.maximum(parts - top, -60)).sum(axis=0))
+        return top + np.log(relative(parts, top).sum(axis=0))
 
     def responsibilities(self, points: Array) -> Array:
-        parts = self.log_gaussians(self.distances(points))
-        shares = np.exp(np.maximum(parts - parts.max(axis=0), -200))
+        parts = self._log_scales - 0.5 * np.array([s.sum(axis=0) for s in self._squares(points)])
+        shares = relative(parts, parts.max(axis=0))
         return shares / shares.sum(axis=0)
 
     def labels(self, uniforms: Array) -> Array:
         edges = np.cumsum(np.outer([1 - HEAVY_SHARE, HEAVY_SHARE], self.shares))
         return np.searchsorted(edges[:-1], uniforms)
 
-    def offsets(self, labels: Array, normals: Array) -> Array:
-        """Give standard normal columns the covariance of their component."""
+    def whitened(self, labels: Array, points: Array) -> Array:
+        """Points as columns, each in the standard coordinates of its component."""
+        return self._times(self._whiteners, labels, points.T - self._centres(labels))
+
+    def coloured(self, labels: Array, columns: Array) -> Array:
+        return (self._times(self.factors, labels, columns) + self._centres(labels)).T
+
+    def _centres(self, labels: Array) -> Array:
+        return self.means.T.take(labels % len(self), axis=1)
+
+    def _times(self, matrices: Array, labels: Array, columns: Array) -> Array:
         if len(self) == 1:
-            return self.factors[0] @ normals
-        offsets, components = np.empty_like(normals), labels % len(self)
-        for k, factor in enumerate(self.factors):
+            return matrices[0] @ columns
+        products, components = np.empty(columns.shape), labels % len(self)
+        for k, matrix in enumerate(matrices):
             members = np.flatnonzero(components == k)
-            offsets[:, members] = factor @ normals.take(members, axis=1)
-        return offsets
+            products[:, members] = matrix @ columns.take(members, axis=1)
+        return products
 
     def draw(self, uniforms: Array, normals: Array, rng: np.random.Generator) -> Array:
-        """One point for each uniform and each column of normals."""
+        """One point for each uniform and each column of normals, which are overwritten."""
         labels = self.labels(uniforms)
         heavy = np.flatnonzero(labels >= len(self))
-        offsets = self.offsets(labels, normals)
-        offsets[:, heavy] /= np.sqrt(rng.chisquare(HEAVY_DEGREES, len(heavy)) / HEAVY_DEGREES)
-        return (offsets + self.means.T.take(labels % len(self), axis=1)).T
+        normals[:, heavy] *= heavy_spreads((len(normals), len(heavy)), rng)
+        return self.coloured(labels, normals)
 
     def joined(self, other: "Mixture", share: float) -> "Mixture":
         return Mixture(
@@ -94,6 +108,17 @@ class Mixture:
             np.concatenate([self.means, other.means]),
             np.concatenate([self.factors, other.factors]),
         )
+
+
+def relative(log_values: Array, top: Array) -> Array:
+    """exp(log_values - top), in place. The floor keeps exp off its slow path for underflow."""
+    log_values -= top
+    return np.exp(np.maximum(log_values, -100, out=log_values), out=log_values)
+
+
+def heavy_spreads(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """A Student t is a normal times one of these."""
+    return np.sqrt(HEAVY_DEGREES / rng.chisquare(HEAVY_DEGREES, shape))
 
 
 def fit_mixture(

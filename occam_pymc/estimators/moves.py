@@ -5,13 +5,14 @@ mixture. It leaves the proposal invariant, so it is accepted on the ratio of imp
 weights. A step of 1 is an independent draw, and a small step is a random walk.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from occam_pymc.arrays import Array
 from occam_pymc.estimators.meter import Meter, Particles
-from occam_pymc.estimators.mixture import HEAVY_DEGREES
+from occam_pymc.estimators.mixture import HEAVY_DEGREES, relative
 from occam_pymc.estimators.proposal import Proposal
 
 STEPS = np.array([1.0, 0.4, 0.1, 0.015, 0.001])
@@ -28,46 +29,56 @@ class Sweep:
 
     particles: Particles
     progress: float = 0.0
-    step_shares: Array | None = None
+    step_shares: Array = field(default_factory=FIRST_STEP_SHARES.copy)
 
 
 def sweep(
-    meter: Meter, last: Sweep, proposal: Proposal, temperature: float, rng: np.random.Generator
+    meter: Meter,
+    last: Sweep,
+    proposals: Sequence[Proposal],
+    temperature: float,
+    rng: np.random.Generator,
 ) -> Sweep:
-    particles, mixture = last.particles, proposal.mixture
-    (count, d), size = particles.points.shape, len(mixture)
-    shares = FIRST_STEP_SHARES if last.step_shares is None else last.step_shares
-    kinds = np.searchsorted(np.cumsum(shares)[:-1], rng.random(count))
-    independent, kept = kinds == 0, 1 - STEPS[kinds]
-
-    warped, log_jacobian = proposal.warped(particles.points)
-    distances = mixture.distances(warped)
-    parts = mixture.log_parts(distances)
-    top = parts.max(axis=0)
-    cumulative = np.exp(np.maximum(parts - top, -60)).cumsum(axis=0)
-    own_labels = (cumulative < rng.random(count) * cumulative[-1]).sum(axis=0)
-    labels = np.where(independent, mixture.labels(rng.random(count)), own_labels)
-
-    # A Student t is a Gaussian of random precision, which is drawn given the current point.
-    heavy = np.flatnonzero(labels >= size)
-    local = ~independent[heavy]
-    rate = HEAVY_DEGREES + local * distances[labels[heavy] - size, heavy]
-    spread = np.sqrt(1 - kept**2)
-    spread[heavy] /= np.sqrt(rng.chisquare(HEAVY_DEGREES + local * d) / rate)
-
-    centres = mixture.means.T.take(labels % size, axis=1)
-    noise = mixture.offsets(labels, rng.standard_normal((d, count)))
-    moved = meter.evaluate(
-        proposal.unwarped((centres + kept * (warped.T - centres) + spread * noise).T)
+    """Move each particle once. The proposals steer equal parts of the population, in turn."""
+    particles, count = last.particles, len(last.particles)
+    kinds = np.searchsorted(np.cumsum(last.step_shares)[:-1], rng.random(count))
+    parts = zip(
+        proposals,
+        *(np.split(a, len(proposals)) for a in (particles.points, STEPS[kinds])),
+        strict=True,
     )
-
-    before = particles.log_density(temperature) - top - np.log(cumulative[-1]) - log_jacobian
-    after = moved.log_density(temperature) - proposal.log_density(moved.points)
-    accepted = after - before > -rng.standard_exponential(count)
+    points, log_ratios = map(
+        np.concatenate, zip(*(_propose(*part, rng) for part in parts), strict=True)
+    )
+    moved = meter.evaluate(points)
+    gain = moved.log_density(temperature) - particles.log_density(temperature)
+    accepted = gain + log_ratios > -rng.standard_exponential(count)
 
     tried = np.bincount(kinds, minlength=len(STEPS))
-    gains = STEPS * (np.bincount(kinds, accepted, len(STEPS)) + 0.1) / (tried + 1)
-    next_shares = 0.1 * FIRST_STEP_SHARES + 0.05 / len(STEPS) + 0.85 * gains**2 / (gains**2).sum()
-    return Sweep(
-        particles.where(accepted, moved), float(STEPS[kinds] @ accepted) / count, next_shares
-    )
+    speeds = STEPS * (np.bincount(kinds, accepted, len(STEPS)) + 0.1) / (tried + 1)
+    shares = 0.1 * FIRST_STEP_SHARES + 0.05 / len(STEPS) + 0.85 * speeds**2 / (speeds**2).sum()
+    return Sweep(particles.where(accepted, moved), float(STEPS[kinds] @ accepted) / count, shares)
+
+
+def _propose(
+    proposal: Proposal, points: Array, steps: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """New points, and the log ratio of the proposal's density at the old ones to the new."""
+    mixture, count = proposal.mixture, len(points)
+    warped, log_jacobian = proposal.warped(points)
+    parts = mixture.log_parts(warped)
+    top = parts.max(axis=0)
+    cumulative = relative(parts, top).cumsum(axis=0)
+    own_labels = (cumulative < rng.random(count) * cumulative[-1]).sum(axis=0)
+    labels = np.where(steps == 1, mixture.labels(rng.random(count)), own_labels)
+
+    white = mixture.whitened(labels, warped)
+    noise = np.sqrt(1 - (1 - steps) ** 2) * rng.standard_normal(white.shape)
+    # A Student t is a normal of random precision, which a local step draws given the point.
+    heavy = np.flatnonzero(labels >= len(mixture))
+    local = steps[heavy] < 1
+    rate = HEAVY_DEGREES + local * white[:, heavy] ** 2
+    noise[:, heavy] *= np.sqrt(rate / rng.chisquare(HEAVY_DEGREES + local, rate.shape))
+
+    moved = proposal.unwarped(mixture.coloured(labels, (1 - steps) * white + noise))
+    return moved, top + np.log(cumulative[-1]) + log_jacobian - proposal.log_density(moved)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from occam_pymc.arrays import Array
+from occam_pymc.estimators.funnels import fit_recentring, fit_regression, hub_features
 from occam_pymc.estimators.mixture import Mixture, fit_mixture
-from occam_pymc.estimators.warps import Warp, fit_cells, fit_funnel
+from occam_pymc.estimators.warps import Warp, fit_cells
 from occam_pymc.target.protocol import Target
 
 MAX_COMPONENTS = 32
@@ -53,13 +54,15 @@ def fit_proposal(
 ) -> Proposal:
     """Fit to weighted points, with as many of `size` components as they can support."""
     warps: list[Warp] = []
-    if funnel:
-        warps.append(fit_funnel(points, weights, target.hubs, target.discrete))
-    if target.discrete:
-        warps.append(fit_cells(points, weights, target.discrete))
     warped = points
-    for warp in warps:
-        warped, _ = warp.forward(warped)
+    if funnel:
+        features = hub_features(points, weights, list(target.hubs), list(target.discrete))
+        for fit in (fit_recentring, fit_regression):
+            warps.append(fit(warped, weights, features))
+            warped, _ = warps[-1].forward(warped)
+    if target.discrete:
+        warps.append(fit_cells(warped, weights, target.discrete))
+        warped, _ = warps[-1].forward(warped)
     d = target.dimension
     size = int(np.clip(weights.sum() / (d * (d + 3) + 20), 1, min(size, MAX_COMPONENTS)))
     # The previous components carry over as a grouping of the points, whatever the warps.

@@ -34,7 +34,7 @@ def refine(
     """Stop once `free_draws`, or a few times the work done here, would reach `target_se`."""
     target, chains = meter.target, len(population.particles)
     reserve, start = 0.6 * meter.remaining, meter.used
-    count, size, funnel = 2 * chains, len(proposal.mixture), False
+    count, size, funnel = 2 * chains, len(proposal.mixture), len(proposal.warps) > 1
     best = Refined(proposal, np.inf, population)
     points, weights = np.empty((0, target.dimension)), np.empty(0)
     for round_ in range(MAX_ROUNDS + min_rounds):
@@ -59,7 +59,7 @@ def refine(
         states = [population.particles]
         for _ in range(n_sweeps):
             if meter.remaining > reserve + chains:
-                population = sweep(meter, population, proposal, 1.0, rng)
+                population = sweep(meter, population, [proposal], 1.0, rng)
                 states.append(population.particles)
         visited = np.concatenate([state.points for state in states[:: -max(1, n_sweeps // 4)]])
         chain_worth = chains * min(1 + n_sweeps * population.progress, 4) / 2
@@ -69,7 +69,7 @@ def refine(
             rng,
         )
 
-        funnel = funnel or (has_funnel_shape(target) and variance > (3 if round_ else 8))
+        funnel = funnel or (has_funnel_shape(target) and variance > 1)
         size = 2 * size if variance > 0.2 else size
         proposal = fit_proposal(target, *sample, size, proposal, funnel, steps=3 + 2 * round_)
         size = len(proposal.mixture)

@@ -1,7 +1,8 @@
 """Sequential Monte Carlo with adaptive tempering, from the prior to the posterior.
 
 Each stage reweights all the states of the last few sweeps, as in waste-free SMC (Dau &
-Chopin, 2022), then resamples and moves.
+Chopin, 2022), then resamples and moves. The population lives as two halves, each moved by
+a proposal fitted to the other: one fitted to the particles themselves makes them collapse.
 """
 
 from collections.abc import Sequence
@@ -14,20 +15,25 @@ from occam_pymc.arrays import Array, effective_size, log_mean_exp, normalised, r
 from occam_pymc.estimators.meter import Meter, Particles, pooled
 from occam_pymc.estimators.moves import Sweep, sweep
 from occam_pymc.estimators.proposal import Proposal, fit_proposal, has_funnel_shape
+from occam_pymc.target.protocol import Target
 
 LOG_SMALLEST_STEP = -600.0
 KEPT_SHARE = 0.4
 POOLED_SWEEPS = 4
-SLOW_SWEEPS = 7  # A stage that needs this many gets a richer proposal next time.
+# Slow moves let thin arms of the posterior die out. A stage that needs this many sweeps is
+# followed by one with a richer proposal and more particles.
+SLOW_SWEEPS = 4
+MAX_GROWTH = 8
+MAX_GROWN_ELEMENTS = 100_000
 MAX_STAGES = 2000
 
 
 @dataclass(frozen=True)
 class Stage:
     temperature: float
-    proposal: Proposal
+    proposals: Sequence[Proposal]
     n_sweeps: int
-    step_shares: Array | None
+    step_shares: Array
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,7 @@ class Tempering:
     log_evidence: float
     se: float
     draws: Particles
+    proposal: Proposal
     last: Sweep
     stages: Sequence[Stage]
     finished: bool
@@ -62,46 +69,85 @@ def next_temperature(log_likelihood: Array, current: float, keep: float) -> floa
 
 
 def temper(
-    meter: Meter, pool: Particles, count: int, care: float, rng: np.random.Generator
+    meter: Meter, draws: Particles, count: int, care: float, rng: np.random.Generator
 ) -> Tempering:
-    """Carry `count` particles from the prior draws `pool` to the posterior.
+    """Carry `count` particles from the prior `draws` to the posterior.
 
     Each stage moves them until their `progress` adds up to `care`.
     """
     reserve = meter.remaining / 2
-    temperature, log_evidence, variance = 0.0, 0.0, 0.0
+    temperature, most = (
+        0.0,
+        max(
+            count,
+            int(
+                min(
+                    MAX_GROWTH * count,
+                    MAX_GROWN_ELEMENTS / meter.target.dimension,
+                    meter.remaining / 500,
+                )
+            ),
+        ),
+    )
+    alive = draws[np.isfinite(draws.log_likelihood)]
+    log_evidence, variance = np.log(len(alive) / len(draws)), 1 / len(alive) - 1 / len(draws)
+    pools = [alive[::2], alive[len(alive) > 1 :: 2]]
     # Independent draws are worth more than the states of a chain, and allow a longer step.
-    n_alive = np.isfinite(pool.log_likelihood).sum()
-    keep, worth = min(KEPT_SHARE, KEPT_SHARE * 2 * count / n_alive), float(len(pool))
-    last, stages, finished = Sweep(pool), list[Stage](), True
-    size, funnel, proposal = 1, False, None
+    keep, worth = min(KEPT_SHARE, KEPT_SHARE * 2 * count / len(alive)), float(len(alive))
+    last, stages, finished = Sweep(alive), list[Stage](), True
+    size, funnel, fits = 1, False, [None, None]
     while temperature < 1:
         finished = meter.remaining > reserve + count and len(stages) < MAX_STAGES
-        higher = next_temperature(pool.log_likelihood, temperature, keep) if finished else 1.0
-        log_weights = (higher - temperature) * pool.log_likelihood
-        temperature, share = higher, effective_size(log_weights) / len(pool)
-        log_evidence += log_mean_exp(log_weights)
+        log_likelihood = np.concatenate([pool.log_likelihood for pool in pools])
+        higher = next_temperature(log_likelihood, temperature, keep) if finished else 1.0
+        step, temperature = higher - temperature, higher
+        share = effective_size(step * log_likelihood) / len(log_likelihood)
+        log_evidence += log_mean_exp(step * log_likelihood)
         variance += (1 / share - 1) / worth
 
-        weights = normalised(log_weights) * share * worth
-        matter = weights > 1e-3 * weights.mean()
-        proposal = fit_proposal(
-            meter.target, pool.points[matter], weights[matter], size, proposal, funnel, 2
-        )
-        last = Sweep(pool[resample(log_weights, count, rng)], step_shares=last.step_shares)
+        fits = [
+            _fit(meter.target, pool, step, share * worth / 2, size, fit, funnel)
+            for pool, fit in zip(pools, fits, strict=True)
+        ]
+        halves = [pool[resample(step * pool.log_likelihood, count // 2, rng)] for pool in pools]
+        last = Sweep(pooled(halves), step_shares=last.step_shares)
         states, progress = [last.particles], 0.0
         while progress < care and len(states) <= 30 * care and meter.remaining > reserve + count:
-            last = sweep(meter, last, proposal, temperature, rng)
+            last = sweep(meter, last, fits[::-1], temperature, rng)
             states.append(last.particles)
             progress += last.progress
-        stages.append(Stage(temperature, proposal, len(states) - 1, last.step_shares))
+        stages.append(Stage(temperature, fits, len(states) - 1, last.step_shares))
 
-        if len(states) > SLOW_SWEEPS * care:
-            size, funnel = min(2 * size, 8), size > 1 and has_funnel_shape(meter.target)
+        is_slow = len(states) > SLOW_SWEEPS * care
         spacing = max(1, len(states) // (POOLED_SWEEPS + 1))
-        pool = pooled(states[:0:-spacing][:POOLED_SWEEPS] or states)
+        states = states[:0:-spacing][:POOLED_SWEEPS] or states
+        pools = [
+            pooled([s[half] for s in states])
+            for half in (slice(count // 2), slice(count // 2, None))
+        ]
         keep, worth = KEPT_SHARE, count * min(progress + 0.1, 2.0)
-    return Tempering(log_evidence, float(np.sqrt(variance)), pool, last, stages, finished)
+        if is_slow:
+            size, funnel = min(2 * size, 8), has_funnel_shape(meter.target)
+            count = min(count + count // 8 * 4, most) // 4 * 4
+    draws = pooled(pools)
+    proposal = _fit(meter.target, draws, 0.0, worth, size, fits[0], funnel)
+    return Tempering(
+        log_evidence, float(np.sqrt(variance)), draws, proposal, last, stages, finished
+    )
+
+
+def _fit(
+    target: Target,
+    pool: Particles,
+    step: float,
+    worth: float,
+    size: int,
+    previous: Proposal | None,
+    funnel: bool,
+) -> Proposal:
+    weights = normalised(step * pool.log_likelihood) * worth
+    matter = weights > 1e-3 * weights.mean()
+    return fit_proposal(target, pool.points[matter], weights[matter], size, previous, funnel, 2)
 
 
 def replay(
@@ -119,5 +165,5 @@ def replay(
         particles = particles[resample(log_weights, count, rng)]
         for _ in range(stage.n_sweeps):
             last = Sweep(particles, step_shares=stage.step_shares)
-            particles = sweep(meter, last, stage.proposal, temperature, rng).particles
+            particles = sweep(meter, last, stage.proposals, temperature, rng).particles
     return log_evidence, particles

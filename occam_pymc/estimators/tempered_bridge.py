@@ -19,6 +19,7 @@ from occam_pymc.estimators.smc import Tempering, temper
 ATTEMPTS = 3
 KEPT_SWEEPS = 4
 CHAINS = 4
+KEPT_PARTICLES = 1024
 MAX_SEARCH_ELEMENTS = 2**25
 STARVED = "max_evaluations ran out before the posterior had been explored. Raise it."
 
@@ -83,7 +84,7 @@ def search_prior(meter: Meter, count: int, rng: np.random.Generator) -> Particle
     while np.isfinite(draws.log_likelihood).sum() < wanted and 2 * len(draws) <= most:
         draws = pooled([draws, meter.evaluate(target.draw_prior(len(draws), rng))])
     if not np.isfinite(draws.log_likelihood).any():
-        raise ZeroEvidenceError(f"none of {len(draws):,} draws from the prior")
+        raise ZeroEvidenceError
     return draws
 
 
@@ -100,7 +101,7 @@ def find_lost_modes(
     """
     target, draws, population = meter.target, tempering.draws, tempering.last
     weights = np.full(len(draws), len(population.particles) / len(draws))
-    last = tempering.stages[-1].proposal
+    last = tempering.proposal
     prior_draws = prior_draws[
         np.flatnonzero(np.isfinite(prior_draws.log_likelihood))[: effort.prior_draws]
     ]
@@ -120,7 +121,7 @@ def find_lost_modes(
         share = float(np.clip(shares[k] / shares[: k + 1].sum(), 0.1, 0.9))
         proposal = replace(proposal, mixture=proposal.mixture.joined(warped.mixture, share))
     for _ in range(int(min(16, meter.remaining / 4 / len(population.particles)))):
-        population = sweep(meter, Sweep(population.particles), proposal, 1.0, rng)
+        population = sweep(meter, Sweep(population.particles), [proposal], 1.0, rng)
     return proposal, population, float(1 - shares[0])
 
 
@@ -129,6 +130,9 @@ def _attempt(
 ) -> Result:
     tempering, prior_draws = explore(meter, effort, rng)
     proposal, population, lost = find_lost_modes(meter, tempering, prior_draws, effort, rng)
+    # A population that had to grow marks a shape that takes more rounds to learn.
+    growth = max(0, int(np.log2(len(population.particles) / effort.particles)))
+    effort = replace(effort, rounds=effort.rounds + min(growth, 2))
     bridge, draws, drift = refine_and_bridge(meter, population, proposal, effort, target_se, rng)
 
     smc = Measurement(tempering.log_evidence, tempering.se)
@@ -171,8 +175,9 @@ def refine_and_bridge(
         return draws.log_density() - proposal.log_density(draws.points)
 
     log_weights = np.transpose([s.log_density() - proposal.log_density(s.points) for s in states])
-    # Particles share ancestors and under-cover the tails, so the bridge leans on them lightly.
-    side = PosteriorSide(log_weights, len(log_weights) / 4, _variance_over_chains)
+    # Particles under-cover the tails, which biases a bridge that leans on them as on equals.
+    # At this worth they only cap the rare huge weight, and the bias stays far below the error.
+    side = PosteriorSide(log_weights, np.sqrt(planned) / 8, _variance_over_chains)
     bridge = bridge_to_precision(
         meter, weigh, side, meter.target.dimension, planned, target_se, rng
     )
@@ -180,7 +185,8 @@ def refine_and_bridge(
     change = states[-1].log_density() - states[0].log_density()
     drift = abs(change.mean()) / (change.std() / np.sqrt(len(change)) + 1e-12)
     # A particle's states stay side by side, so that ArviZ's ESS sees their correlation.
-    draws = np.stack([state.points for state in states], axis=1)
+    kept = np.linspace(0, len(change) - 1, min(len(change), KEPT_PARTICLES)).astype(int)
+    draws = np.stack([state.points[kept] for state in states], axis=1)
     return bridge, draws.reshape(CHAINS, -1, meter.target.dimension), float(drift)
 
 
@@ -199,7 +205,7 @@ def _posterior_states(
     for _ in range(KEPT_SWEEPS + 1):
         progress = 0.0
         for _ in range(most):
-            last = sweep(meter, last, proposal, 1.0, rng)
+            last = sweep(meter, last, [proposal], 1.0, rng)
             if (progress := progress + last.progress) > 0.4 * care:
                 break
         states.append(last.particles)

@@ -1,0 +1,5 @@
+"""Inference across models: averaged posteriors, and Bayes factors between families."""
+
+
+class AcrossModels:
+    """The methods of `Comparison` that pool its models."""

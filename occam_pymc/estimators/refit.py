@@ -1,0 +1,41 @@
+"""The evidence of a posterior that lies near one already sampled."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from occam_pymc.arrays import Array
+from occam_pymc.estimators.meter import Meter
+from occam_pymc.estimators.moves import Sweep
+from occam_pymc.estimators.result import Result
+from occam_pymc.estimators.smc import temper
+from occam_pymc.estimators.tempered_bridge import (
+    CHAINS,
+    bridge_doubts,
+    first_effort,
+    refine_and_bridge,
+)
+from occam_pymc.target.protocol import Target
+
+
+def refit(
+    meter: Meter, known: Target, draws: Array, target_se: float, rng: np.random.Generator
+) -> Result:
+    """Temper from `draws` of the `known` posterior to the meter's, and bridge there."""
+
+    def path(points: Array) -> tuple[Array, Array]:
+        here = np.add(*known.log_density(points))
+        return here, np.add(*meter.target.log_density(points)) - here
+
+    effort = first_effort(meter, target_se)
+    count = effort.particles // CHAINS * CHAINS
+    along = Meter(replace(known, log_density=path), meter.remaining, meter.charge)
+    start = along.evaluate(draws[:: max(1, len(draws) // (4 * count))])
+    tempering = temper(along, start, count, effort.care, rng)
+    population = Sweep(meter.evaluate(tempering.last.particles.points))
+    bridge, new_draws, drift = refine_and_bridge(
+        meter, population, tempering.proposal, effort, target_se, rng
+    )
+    return Result(
+        bridge.estimate, {"bridge": bridge.estimate}, new_draws, tuple(bridge_doubts(bridge, drift))
+    )

@@ -1,0 +1,197 @@
+"""The evidence of one model."""
+
+import warnings
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from tqdm import tqdm
+
+from occam_pymc.arrays import Array
+from occam_pymc.errors import EvidenceWarning
+from occam_pymc.fitting import Fit, fit_model
+from occam_pymc.inference_data import LARGEST_STORED, inference_data
+from occam_pymc.options import Options, Seed, derived_seed, resolve_seed
+from occam_pymc.presentable import Presentable
+from occam_pymc.target import CompiledModel, compile_model
+from occam_pymc.target.normalisation import improper_fingerprint
+from occam_pymc.target.observations import Observations, read_observations
+
+SECONDS_BEFORE_PROGRESS = 2
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A number with its Monte Carlo standard error, and whether that error can be trusted."""
+
+    value: float
+    se: float
+    reliable: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evidence(Presentable):
+    """The log marginal likelihood of one model.
+
+    Attributes
+    ----------
+    log_evidence, se : float
+        The estimate, in natural logs, and its Monte Carlo standard error.
+    reliable : bool
+        False if the diagnostics say that `se` cannot be trusted.
+    warnings : tuple of str
+        What to know about this estimate, and what to do about it.
+    method : str
+        The route that was taken.
+    random_seed : int
+        Passing it to `evidence` with the same model and options repeats the result.
+    improper : tuple of str
+        Variables whose prior was left unnormalised. If any, only ratios are meaningful.
+    n_evaluations : int
+        The number of points at which the density was evaluated.
+    estimates : DataFrame
+        `log_evidence` and `se` for each estimator that ran.
+    running : DataFrame
+        `log_evidence` and `se` by the number of evaluations so far.
+    idata : DataTree
+        Posterior draws, log likelihood, log prior and data, for any ArviZ function.
+    """
+
+    log_evidence: float
+    se: float
+    reliable: bool
+    warnings: tuple[str, ...]
+    method: str
+    random_seed: int
+    improper: tuple[str, ...]
+    n_evaluations: int
+    estimates: pd.DataFrame
+    running: pd.DataFrame
+    idata: xr.DataTree
+    _observations: Observations
+    _improper_fingerprint: Array
+    # LOO needs the live model, or else scores that were computed while there was one.
+    _fit: Fit | None = None
+    _scores: pd.DataFrame | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_fit": None}
+
+
+def evidence(
+    model: pm.Model,
+    *,
+    target_se: float | None = None,
+    max_evaluations: int | None = None,
+    method: str = "auto",
+    idata: xr.DataTree | None = None,
+    potentials: Mapping[str, str] | None = None,
+    improper: Collection[str] = (),
+    store_all: bool = False,
+    random_seed: Seed = None,
+    progressbar: bool = True,
+) -> Evidence:
+    """Estimate the log marginal likelihood of a PyMC model, with an honest error bar.
+
+    Parameters
+    ----------
+    model : pm.Model
+        It is read, and never changed.
+    target_se : float, optional
+        Work goes on until the standard error is this small. The default is 0.01 up to 30
+        parameters, 0.02 up to 300 and 0.05 beyond.
+    max_evaluations : int, optional
+        The most evaluations of the density. The default is 10 million, and less for large data.
+    method : {"auto", "bridge", "smc", "nuts", "prior", "gibbs"}
+        "bridge" is SMC and then bridge sampling; "nuts" is NUTS and then bridge sampling.
+        "auto" chooses between these two. "smc" is SMC alone. "prior" and "gibbs" average the
+        likelihood over the prior, as Myung and Pitt (1997) did.
+    idata : DataTree, optional
+        Posterior draws of this model, from `pm.sample` or `pm.sample_smc`, to use as they are.
+    potentials : dict, optional
+        The role of each Potential: ``{"name": "prior"}`` or ``{"name": "likelihood"}``.
+    improper : list of str
+        Variables with an improper prior that every compared model shares.
+    store_all : bool, default False
+        Keep the pointwise log likelihood and Deterministics even above 128 MB each.
+    random_seed : int or Generator, optional
+    progressbar : bool, default True
+        Show progress once the work has taken two seconds.
+
+    Examples
+    --------
+    >>> import pymc as pm, occam_pymc as oc
+    >>> with pm.Model() as model:
+    ...     hits = pm.Binomial("hits", n=9, p=pm.Uniform("rate"), observed=7)
+    >>> round(oc.evidence(model, random_seed=1).log_evidence, 2)  # log(1 / 10)
+    -2.3
+    """
+    options = Options(
+        target_se, max_evaluations, method, potentials, improper, store_all, progressbar
+    )
+    seed = resolve_seed(random_seed)
+    compiled = compile_model(model, "The model", options.potentials, options.improper)
+    result = evidence_of(compiled, options, seed)
+    announce(result, compiled.label)
+    return result
+
+
+def progress_bar(label: str, options: Options) -> tqdm:
+    return tqdm(
+        desc=label,
+        unit=" evaluations",
+        unit_scale=True,
+        delay=SECONDS_BEFORE_PROGRESS,
+        leave=False,
+        disable=not options.progressbar,
+    )
+
+
+def evidence_of(model: CompiledModel, options: Options, seed: int) -> Evidence:
+    with progress_bar(model.label, options) as bar:
+        fit = fit_model(model, options, seed, bar.update)
+    return evidence_from(fit, options, seed)
+
+
+def evidence_from(fit: Fit, options: Options, seed: int) -> Evidence:
+    result = fit.result
+    rng = np.random.default_rng(derived_seed(seed, "idata"))
+    idata, left_out = inference_data(fit, options.store_all, rng)
+    messages = [*result.doubts, *result.notes]
+    if left_out:
+        idata.attrs["left_out"] = (
+            f"{', '.join(left_out)}: above {LARGEST_STORED:,} values. Pass store_all=True to keep."
+        )
+    columns = ["log_evidence", "se"]
+    running = np.empty((0, 3)) if result.running is None else result.running
+    return Evidence(
+        log_evidence=result.estimate.value,
+        se=result.estimate.se,
+        reliable=not result.doubts,
+        warnings=tuple(messages),
+        method=fit.method,
+        random_seed=seed,
+        improper=tuple(options.improper),
+        n_evaluations=fit.n_evaluations,
+        estimates=pd.DataFrame(
+            list(result.estimates.values()), pd.Index(result.estimates, name="estimator"), columns
+        ),
+        running=pd.DataFrame(
+            running[:, 1:], pd.Index(running[:, 0].astype(int), name="n_evaluations"), columns
+        ),
+        idata=idata,
+        _observations=read_observations(fit.model, fit.points[0]),
+        _improper_fingerprint=improper_fingerprint(fit.model),
+        _fit=fit,
+    )
+
+
+def announce(result: Evidence, label: str) -> None:
+    """A script that only reads the number must still hear that it is unreliable."""
+    if not result.reliable:
+        message = f"{label} has an unreliable evidence. {' '.join(result.warnings)}"
+        warnings.warn(message, EvidenceWarning, stacklevel=3)

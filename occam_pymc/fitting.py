@@ -1,0 +1,170 @@
+"""From a compiled model to its log evidence: choose a route, run it, normalise the prior."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from occam_pymc.arrays import Array
+from occam_pymc.errors import ModelError, ZeroEvidenceError
+from occam_pymc.estimators.meter import Meter
+from occam_pymc.estimators.replicated_smc import replicated_smc
+from occam_pymc.estimators.result import Measurement, Result
+from occam_pymc.estimators.tempered_bridge import tempered_bridge
+from occam_pymc.estimators.undefined import hidden_share
+from occam_pymc.options import Options
+from occam_pymc.prior_routes import PRIOR_ROUTES
+from occam_pymc.target import CompiledModel
+from occam_pymc.target.normalisation import UnknownMass, unknown_mass
+
+type Route = Callable[[CompiledModel, Meter, float, np.random.Generator], Result]
+
+ROUTES: dict[str, Route] = {
+    "bridge": lambda model, *rest: tempered_bridge(*rest),
+    "smc": lambda model, *rest: replicated_smc(*rest),
+    **PRIOR_ROUTES,
+}
+MASS_SHARE_OF_ERROR = 0.6
+CHECK_SHARE_OF_BUDGET = 0.05
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model with its result. `log_mass` is what normalising the prior took off the estimates."""
+
+    model: CompiledModel
+    result: Result
+    method: str
+    n_evaluations: int
+    log_mass: float
+
+    @property
+    def points(self) -> Array:
+        chains, draws, dimension = self.result.draws.shape
+        return self.result.draws.reshape(chains * draws, dimension)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """The matrices here are too small to gain from threads, and rounding must not depend on them."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+def fit_model(
+    model: CompiledModel,
+    options: Options,
+    seed: int,
+    report: Callable[[int], None] = lambda count: None,
+) -> Fit:
+    """Estimate the evidence. `report` is told of each batch of evaluations."""
+    rng, target = np.random.default_rng(seed), model.target()
+    target_se, budget = options.se_for(target.dimension), options.budget_for(target.cost)
+    method = "bridge" if options.method == "auto" else options.method
+    with one_thread(), np.errstate(all="ignore"):
+        mass, used = Result(Measurement(0.0, 0.0), {}, np.empty(0)), 0
+        if (unknown := unknown_mass(model)) is not None:
+            meter = Meter(unknown.prior.target(), max(budget // 2, 50), report)
+            mass, used = (
+                _estimate_mass(unknown, meter, MASS_SHARE_OF_ERROR * target_se, rng),
+                meter.used,
+            )
+        left = np.sqrt(max(target_se**2 - mass.estimate.se**2, target_se**2 / 4))
+        meter = Meter(target, (budget - used) * (1 - CHECK_SHARE_OF_BUDGET), report)
+        try:
+            result = ROUTES[method](model, meter, left, rng) if target.dimension else _exact(meter)
+        except ZeroEvidenceError:
+            raise _zero_evidence(model, meter) from None
+        meter.budget = budget - used
+        result = _with_undefined_points(result, meter, rng)
+    result = _normalised(result, mass)
+    if result.estimate.se > target_se:
+        note = (
+            f"max_evaluations ({budget:,}) ran out at a standard error of "
+            f"{result.estimate.se:.2g}, above the target of {target_se:g}. Raise it to go further."
+        )
+        result = replace(result, notes=(*result.notes, note))
+    return Fit(model, result, method, used + meter.used, mass.estimate.value)
+
+
+def _exact(meter: Meter) -> Result:
+    """A model with nothing to estimate."""
+    value = float(meter.evaluate(np.empty((1, 0))).log_density()[0])
+    if value == -np.inf:
+        raise ZeroEvidenceError
+    return Result(Measurement(value, 0.0), {"exact": Measurement(value, 0.0)}, np.empty((1, 1, 0)))
+
+
+def _zero_evidence(model: CompiledModel, meter: Meter) -> ZeroEvidenceError:
+    cause = "is NaN or +inf" if meter.undefined > meter.used / 2 else "is zero"
+    return ZeroEvidenceError(
+        f"{model.label} has zero evidence: no draw has a finite likelihood (it {cause} at all "
+        f"{meter.used:,} points tried). Check that the data are possible under the model, and "
+        "that its priors reach the values that they need."
+    )
+
+
+def _estimate_mass(
+    unknown: UnknownMass, meter: Meter, target_se: float, rng: np.random.Generator
+) -> Result:
+    label = unknown.prior.label
+    try:
+        result = tempered_bridge(meter, target_se, rng)
+    except ZeroEvidenceError:
+        raise ModelError(
+            f"{label} has a prior that {unknown.names} rules out at all {meter.used:,} points "
+            "tried. Check the constraint, or write it as a transform or with OrderedUniform."
+        ) from None
+    if np.abs(result.draws).max() > 1e15:
+        raise ModelError(
+            f"{label} has a prior on {unknown.names} whose draws run off to infinity, so it is "
+            "improper. Make it proper or, if every model shares it, name it in improper=[...]."
+        )
+    doubts = tuple(
+        f"The prior on {unknown.names} could not be normalised. {d}" for d in result.doubts
+    )
+    notes = []
+    if unknown.distorted and result.estimate.disagrees_with(Measurement(0, 0), 4):
+        notes.append(
+            f"The restriction {unknown.names} may cut off more or less mass according to "
+            f"{unknown.distorted}, which then changes the prior of the latter. The evidence is "
+            "for that changed prior. To avoid it, use pm.Truncated or ordered_from_normal."
+        )
+    return replace(result, doubts=doubts, notes=tuple(notes))
+
+
+def _normalised(result: Result, mass: Result) -> Result:
+    def divided(estimate: Measurement) -> Measurement:
+        value, se = mass.estimate
+        return Measurement(float(estimate.value - value), float(np.hypot(estimate.se, se)))
+
+    return Result(
+        divided(result.estimate),
+        {name: divided(estimate) for name, estimate in result.estimates.items()},
+        result.draws,
+        mass.doubts + result.doubts,
+        mass.notes + result.notes,
+        None if result.running is None else result.running - [0, mass.estimate.value, 0],
+    )
+
+
+def _with_undefined_points(result: Result, meter: Meter, rng: np.random.Generator) -> Result:
+    if not meter.undefined:
+        return result
+    counted = f"The density was NaN or +inf at {meter.undefined:,} of {meter.used:,} points"
+    draws = result.draws.reshape(-1, meter.target.dimension)
+    if hidden_share(meter, draws, rng) > max(result.estimate.se, 0.001) / 2:
+        doubt = (
+            f"{counted}, some of them beside the posterior, and they count as zero. Make the "
+            "density finite there, or -inf if such values are impossible."
+        )
+        return replace(result, doubts=(*result.doubts, doubt))
+    note = f"{counted}, all far from the posterior. They count as zero."
+    return replace(result, notes=(*result.notes, note))

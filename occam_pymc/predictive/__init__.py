@@ -1,0 +1,1 @@
+"""LOO and WAIC: how well each model predicts an observation, or a group, from the rest."""

@@ -1,0 +1,110 @@
+"""Score several models, and line their scores up observation by observation."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from occam_pymc.arrays import Array
+from occam_pymc.evidences import Evidence
+from occam_pymc.predictive.groups import group_labels
+from occam_pymc.predictive.scores import MAX_REFITS, predictive_scores
+from occam_pymc.same_data import pairing
+from occam_pymc.target.observations import Observations
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Pointwise scores by model. The rows of the `paired` models are the same observations."""
+
+    scores: dict[str, pd.DataFrame]
+    paired: list[str]
+    notes: list[str]
+
+
+def labels_by_model(
+    data: Mapping[str, Observations], constants: Mapping[str, Mapping[str, Any]], by: Any
+) -> dict[str, Array]:
+    """Each model's group labels: its own, or those of a model whose observations it pairs with."""
+    data = {name: d for name, d in data.items() if d.variables and not d.unchecked}
+    own = {name: group_labels(d, by, constants[name]) for name, d in data.items()}
+    sources = {name: labels for name, labels in own.items() if labels is not None}
+    if not isinstance(by, str):  # An array follows one arrangement: that of the first it fits.
+        sources = dict(list(sources.items())[:1])
+    labels = dict(sources)
+    for name in (name for name in data if name not in sources):
+        for source, theirs in sources.items():
+            if (order := pairing(data[name], data[source])) is not None:
+                labels[name] = theirs[order]
+        if name not in labels:
+            shapes = ", ".join(
+                f"{v.name!r} {v.unit_shape} with dims {v.dims}" for v in data[name].variables
+            )
+            raise ValueError(
+                f"The groups do not fit model {name!r}, which observes {shapes}. Pass the name of "
+                "a dim or of a pm.Data, or an array with one label for each observation."
+            )
+    if any(len(pd.unique(values)) < 2 for values in labels.values()):
+        raise ValueError("All observations are in one group, so none is left to predict it from.")
+    return labels
+
+
+def predict(
+    evidences: Mapping[str, Evidence], labels: Mapping[str, Array], report: Callable[[int], None]
+) -> Predictions:
+    scores, notes = {}, []
+    for name, result in evidences.items():
+        table = predictive_scores(result, labels.get(name), report)
+        if isinstance(table, str):
+            notes.append(f"Model {name!r} has no LOO or WAIC, because {table}.")
+            continue
+        scores[name] = table
+        if result.reliable and (failed := int((~table["reliable"]).sum())):
+            notes.append(
+                f"The LOO of model {name!r} is unreliable at {failed:,} of {len(table):,} points "
+                f"(up to {MAX_REFITS} are refitted, if the model is at hand). Use cross_validate."
+            )
+    if history := [
+        n for n in scores if any(v.uses_history for v in evidences[n]._observations.variables)
+    ]:
+        notes.append(
+            f"Earlier responses are predictors in {', '.join(map(repr, history))}, so LOO and "
+            "WAIC are conditional on the observed history."
+        )
+    if not scores:
+        return Predictions({}, [], notes)
+
+    best = max(scores, key=lambda name: scores[name]["elpd_loo"].sum())
+    paired = [best]
+    for name in (name for name in scores if name != best):
+        pair = [evidences[key]._observations for key in (best, name)]
+        order = _pair_groups(pair, [labels[best], labels[name]]) if labels else pairing(*pair)
+        if order is None:
+            notes.append(
+                f"The LOO difference between {name!r} and {best!r} is withheld: their observations "
+                "are arranged differently, and no labels pair them. Give both the same dims and coords."
+            )
+        else:
+            scores[name] = scores[name].iloc[order].set_axis(scores[best].index)
+            paired.append(name)
+    return Predictions(scores, paired, notes)
+
+
+def _pair_groups(data: list[Observations], labels: list[Array]) -> Array | None:
+    """Groups pair by label, provided that each holds the same values in both models."""
+    sums = []
+    for observations, names in zip(data, labels, strict=True):
+        values = [
+            np.nansum(v.values.reshape(len(v.seen_units), -1), axis=1)[v.seen_units]
+            for v in observations.variables
+        ]
+        sums.append(pd.Series(np.concatenate(values)).groupby(names, sort=False).sum())
+    order = sums[1].index.get_indexer(sums[0].index)
+    is_same = (
+        len(sums[0]) == len(sums[1])
+        and np.all(order >= 0)
+        and np.allclose(sums[0], sums[1].iloc[order])
+    )
+    return order if is_same else None

@@ -1,0 +1,46 @@
+"""Which observations are left out together."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from occam_pymc.arrays import Array
+from occam_pymc.same_data import unit_labels
+from occam_pymc.target.observations import Observations, Observed
+
+
+def group_labels(
+    data: Observations, by: Any, constants: Mapping[str, xr.DataArray]
+) -> Array | None:
+    """The label of each seen observation, or None if `by` does not fit these data.
+
+    `by` names a dim or a `pm.Data`, or holds labels: an array, or one for each variable's name.
+    """
+    parts = []
+    for variable in data.variables:
+        given = by.get(variable.name) if isinstance(by, Mapping) else by
+        if isinstance(given, str) and given in variable.dims[: variable.unit_ndim]:
+            parts.append(unit_labels(variable, (given,)).get_level_values(0).to_numpy())
+            continue
+        given = constants.get(given) if isinstance(given, str) else given
+        if given is None or (labels := _spread(np.asarray(given), variable)) is None:
+            return None
+        parts.append(labels)
+    labels = np.concatenate(parts)
+    if pd.isna(labels).any():
+        raise ValueError("Some observations have no label to group them by. Label each one.")
+    return labels
+
+
+def _spread(labels: Array, variable: Observed) -> Array | None:
+    shape = variable.unit_shape
+    if labels.ndim == len(shape) and all(
+        n in (1, m) for n, m in zip(labels.shape, shape, strict=True)
+    ):
+        return np.broadcast_to(labels, shape).ravel()[variable.seen_units]
+    if labels.shape == variable.seen_units.shape:
+        return labels[variable.seen_units]
+    return None

@@ -1,0 +1,111 @@
+"""Each observation's or group's LOO and WAIC score, with refits where weighting fails."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from occam_pymc.arrays import Array
+from occam_pymc.estimators.meter import Meter
+from occam_pymc.estimators.refit import refit
+from occam_pymc.estimators.undefined import nearby
+from occam_pymc.evidences import Evidence
+from occam_pymc.fitting import Fit, one_thread
+from occam_pymc.options import derived_seed
+from occam_pymc.predictive.importance import ELEMENTS_AT_ONCE, importance_scores
+
+GOOD_K = 0.7
+MAX_REFITS = 40
+MAX_REFIT_DIMENSION = 60
+REFIT_SE = 0.05
+REFIT_BUDGET = 400_000
+SUPPORT_PROBES = 256
+
+
+def predictive_scores(
+    result: Evidence,
+    labels: Array | None = None,
+    report: Callable[[int], None] = lambda count: None,
+) -> pd.DataFrame | str:
+    """One row for each seen observation, or for each of their `labels`; or why there is none.
+
+    The columns are `elpd_loo`, `lppd`, `p_waic`, `pareto_k`, `refitted` and `reliable`.
+    """
+    data, fit = result._observations, result._fit
+    if data.no_pointwise:
+        return data.no_pointwise
+    if labels is None and result._scores is not None:
+        return result._scores
+    if fit is None and "log_likelihood" not in result.idata.children:
+        return "its pointwise log likelihood was too large to be stored"
+    rows = np.flatnonzero(data.rows)
+    codes, index = (np.arange(len(rows)), None) if labels is None else pd.factorize(labels)
+    groups = sparse.csr_array(
+        (np.ones(len(rows)), (codes, rows)), (codes.max() + 1, len(data.rows))
+    )
+    with one_thread(), np.errstate(all="ignore"):
+        scores = (
+            _stored_scores(result, groups)
+            if fit is None
+            else fit_scores(fit, groups, result.random_seed, report)
+        )
+    scores["reliable"] &= result.reliable
+    return scores if index is None else scores.set_axis(index)
+
+
+def _stored_scores(result: Evidence, groups: sparse.csr_array) -> pd.DataFrame:
+    terms = result.idata["log_likelihood"].data_vars.values()
+    n_draws = (
+        result.idata["log_likelihood"].sizes["chain"] * result.idata["log_likelihood"].sizes["draw"]
+    )
+    summed = groups @ np.hstack([term.to_numpy().reshape(n_draws, -1) for term in terms]).T
+    scores = importance_scores(lambda: iter([summed]), n_draws)
+    return scores.assign(refitted=False, reliable=~(scores["pareto_k"] > GOOD_K))
+
+
+def fit_scores(
+    fit: Fit,
+    groups: sparse.csr_array,
+    seed: int,
+    report: Callable[[int], None] = lambda count: None,
+) -> pd.DataFrame:
+    """Scores for `groups`, a matrix that sums the pointwise terms into what is left out."""
+    model, points = fit.model, fit.points
+    step = max(1, ELEMENTS_AT_ONCE // groups.shape[1])
+
+    def chunks() -> Iterator[Array]:
+        for start in range(0, len(points), step):
+            report(len(points[start : start + step]))
+            yield groups @ model.pointwise(points[start : start + step])
+
+    scores = importance_scores(chunks, len(points))
+    rng = np.random.default_rng(derived_seed(seed, "loo"))
+    failed = (scores["pareto_k"] > GOOD_K).to_numpy() | _bound_the_posterior(fit, groups, step, rng)
+    refitted, elpd = np.zeros(len(scores), dtype=bool), scores["elpd_loo"].to_numpy().copy()
+    if failed.sum() <= MAX_REFITS and points.shape[1] <= MAX_REFIT_DIMENSION:
+        for group in np.flatnonzero(failed):
+            kept = groups[[group]].toarray()[0] == 0
+            meter = Meter(model.target(kept), REFIT_BUDGET, report)
+            without = refit(meter, model.target(), points, REFIT_SE, rng)
+            elpd[group] = fit.result.estimate.value + fit.log_mass - without.estimate.value
+            refitted[group], failed[group] = (
+                True,
+                bool(without.doubts) or without.estimate.se > 2 * REFIT_SE,
+            )
+    return scores.assign(elpd_loo=elpd, refitted=refitted, reliable=~failed)
+
+
+def _bound_the_posterior(
+    fit: Fit, groups: sparse.csr_array, step: int, rng: np.random.Generator
+) -> Array:
+    """Groups that alone rule out nearby points. No weight reaches there, and Pareto k cannot tell."""
+    model, found = fit.model, np.zeros(groups.shape[0], dtype=bool)
+    if not model.layout.dimension:
+        return found
+    _, probes = nearby(fit.points, min(SUPPORT_PROBES, 4 * step), rng)
+    probes = probes[np.isfinite(model.log_sum(probes, model.prior_terms))]
+    if not len(probes):
+        return found
+    impossible = groups @ (model.pointwise(probes) == -np.inf).astype(float) > 0
+    return impossible[:, impossible.sum(axis=0) == 1].any(axis=1)

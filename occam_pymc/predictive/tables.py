@@ -1,0 +1,90 @@
+"""Pointwise scores as the totals and differences of a comparison, and as ArviZ's tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats import compare
+from arviz_stats.utils import ELPDData
+
+from occam_pymc.arrays import Array
+from occam_pymc.predictive.scores import GOOD_K
+
+
+@dataclass(kw_only=True, repr=False)
+class LOO(ELPDData):
+    _kind: ClassVar[str] = "loo"
+
+
+@dataclass(kw_only=True, repr=False)
+class WAIC(ELPDData):
+    _kind: ClassVar[str] = "waic"
+
+
+def error_of_sum(values: Array) -> float:
+    return float(np.sqrt(len(values) * np.var(values)))
+
+
+def pointwise_elpd(scores: pd.DataFrame, kind: type[ELPDData]) -> Array:
+    return (scores["elpd_loo"] if kind is LOO else scores["lppd"] - scores["p_waic"]).to_numpy()
+
+
+def totals(scores: Mapping[str, pd.DataFrame], paired: list[str]) -> pd.DataFrame:
+    """The predictive columns of the table. The rows of the `paired` models match one to one."""
+    rows = {}
+    for name, table in scores.items():
+        loo = pointwise_elpd(table, LOO)
+        rows[name] = {
+            "elpd_loo": loo.sum(),
+            "p_loo": (table["lppd"] - loo).sum(),
+            "loo_reliable": bool(table["reliable"].all()),
+            "elpd_waic": pointwise_elpd(table, WAIC).sum(),
+            "p_waic": table["p_waic"].sum(),
+        }
+    best = max(paired, key=lambda name: rows[name]["elpd_loo"], default="")
+    for name in paired:
+        difference = pointwise_elpd(scores[name], LOO) - pointwise_elpd(scores[best], LOO)
+        rows[name].update(elpd_diff=difference.sum(), elpd_diff_se=error_of_sum(difference))
+    columns = [
+        "elpd_loo",
+        "elpd_diff",
+        "elpd_diff_se",
+        "p_loo",
+        "loo_reliable",
+        "elpd_waic",
+        "p_waic",
+    ]
+    return pd.DataFrame(list(rows.values()), index=list(rows), columns=columns)
+
+
+def arviz_table(
+    scores: Mapping[str, pd.DataFrame], kind: type[ELPDData], n_draws: int
+) -> pd.DataFrame:
+    """`az.compare` on paired scores, never rounded. It is empty without two such models."""
+    if len(scores) < 2:
+        return pd.DataFrame(columns=["rank", "elpd_diff", "dse", "p", "elpd", "se", "weight"])
+    pointwise = {name: pointwise_elpd(table, kind) for name, table in scores.items()}
+    # Stacking weights do not depend on a shift, but ArviZ's underflow without one.
+    shift = np.max(list(pointwise.values()), axis=0)
+    entries = {}
+    for name, table in scores.items():
+        elpd = pointwise[name] - shift
+        k = np.where(table["reliable"], np.fmin(table["pareto_k"], GOOD_K), np.inf)
+        entries[name] = kind(
+            elpd=elpd.sum(),
+            se=error_of_sum(pointwise[name]),
+            p=(table["lppd"] - pointwise[name]).sum(),
+            n_samples=n_draws,
+            n_data_points=len(table),
+            scale="log",
+            warning=not table["reliable"].all(),
+            good_k=GOOD_K,
+            elpd_i=xr.DataArray(elpd, dims="observation"),
+            pareto_k=xr.DataArray(k, dims="observation") if kind is LOO else None,
+        )
+    table = compare(entries, round_to="none")
+    table["elpd"] += shift.sum()
+    return table

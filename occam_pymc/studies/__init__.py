@@ -1,0 +1,3 @@
+"""Many comparisons in one call: groups, prior settings and simulated data sets."""
+
+__all__: list[str] = []

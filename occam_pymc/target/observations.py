@@ -1,0 +1,215 @@
+"""The data that a model explains, in a form that outlives the model."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.custom import CustomDistRV
+from pymc.distributions.distribution import PartialObservedRV
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.traversal import graph_inputs
+from pytensor.scan.op import Scan
+
+from occam_pymc.arrays import Array
+from occam_pymc.target.compiled import CompiledModel
+from occam_pymc.target.graph import ModelGraph
+from occam_pymc.target.layout import is_discrete
+from occam_pymc.target.transforms import SURFACES, default_transform, distribution_of
+
+COUNTS = {"binomial", "beta_binomial", "betabinom", "multinomial", "dirichlet_multinomial"}
+SINGLE_TRIALS = {"bernoulli", "categorical"}
+SERIES = {"AutoRegressiveRV", "RandomWalkRV", "GARCH11RV", "EulerMaruyamaRV"}
+
+
+class Measure(IntEnum):
+    """What the likelihood of a value is. Only equal measures can be compared."""
+
+    UNKNOWN = 0
+    MASS = 1
+    DENSITY = 2
+    DENSITY_ON_A_SURFACE = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """One observed variable. All arrays have its shape, with missing values in place.
+
+    Attributes
+    ----------
+    values, trials
+        NaN where a value is missing, or its number of trials is not known.
+    unit_ndim
+        The number of leading axes that index the terms of the likelihood.
+    coords
+        The labels of each axis, by its dim. An axis without a name has a made-up one.
+    uses_history
+        Whether earlier responses seem to serve as predictors.
+    """
+
+    name: str
+    values: Array
+    trials: Array
+    measure: Array
+    unit_ndim: int
+    dims: tuple[str, ...]
+    coords: dict[str, Array]
+    uses_history: bool = False
+
+    @property
+    def unit_shape(self) -> tuple[int, ...]:
+        return self.values.shape[: self.unit_ndim]
+
+    @property
+    def seen(self) -> Array:
+        """The values that were observed on at least one trial."""
+        return ~np.isnan(self.values) & (self.trials != 0)
+
+    @property
+    def seen_units(self) -> Array:
+        return self.seen.reshape(int(np.prod(self.unit_shape)), -1).any(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """All observed variables. `rows` marks the pointwise terms that belong to seen values.
+
+    `unchecked` means that part of the likelihood is a Potential, whose data are hidden.
+    `no_pointwise` says why there is no term for each observation, if so.
+    """
+
+    variables: tuple[Observed, ...]
+    rows: Array
+    unchecked: bool = False
+    no_pointwise: str = ""
+
+
+def read_observations(model: CompiledModel, point: Array) -> Observations:
+    """Describe the data. One `point` of finite density shows the shape of each term."""
+    graph, observed = model.graph, model.terms.observed
+    terms = next(model.log_terms(point[None], observed)) if observed else []
+    variables, rows, reason = [], [np.empty(0, dtype=bool)], ""
+    for rv, term in zip(observed, terms, strict=True):
+        variable = describe(graph, rv)
+        variables.append(variable)
+        seen = variable.seen_units
+        if term.size != len(seen):  # PyMC has dropped the terms of missing values.
+            seen = seen[~np.isnan(variable.values).reshape(len(seen), -1).all(axis=1)]
+        if term.size != len(seen):
+            reason = f"the density of {rv.name!r} has no term for each observation"
+        rows.append(seen)
+    if model.terms.likelihood_potentials:
+        reason = "a Potential has no term for each observation"
+    elif not reason and sum(map(np.sum, rows)) < 2:
+        reason = "the data form a single observation"
+    unchecked = bool(model.terms.likelihood_potentials)
+    return Observations(tuple(variables), np.concatenate(rows), unchecked, reason)
+
+
+def describe_data(model: CompiledModel) -> Observations:
+    """The data alone, which is enough to check before any sampling that models share them."""
+    variables = tuple(describe(model.graph, rv) for rv in model.terms.observed)
+    return Observations(variables, np.empty(0, dtype=bool), bool(model.terms.likelihood_potentials))
+
+
+def describe(graph: ModelGraph, rv: Variable) -> Observed:
+    values = graph.data[graph.values[rv]].astype(float)
+    trials, measure = (
+        np.broadcast_to(a, values.shape)
+        for a in (_trials(graph, rv, values), _measure(graph, rv, values))
+    )
+    name, unit_ndim = rv.name, graph.log_terms[rv].type.ndim
+    if (whole := _with_missing_values(graph, rv)) is not None:
+        name, seen = whole
+        unit_ndim = seen.ndim - (getattr(rv.owner.op, "ndim_supp", 0) or 0)
+        values, trials, measure = (
+            _scattered(a, seen, fill)
+            for a, fill in ((values, np.nan), (trials, np.nan), (measure, 0))
+        )
+    given = graph.dims.get(name) or [None] * values.ndim
+    dims = tuple(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(given))
+    coords = {dim: np.asarray(graph.coords[dim]) for dim in dims if dim in graph.coords}
+    return Observed(
+        name,
+        values,
+        trials,
+        measure,
+        min(unit_ndim, values.ndim),
+        dims,
+        coords,
+        _uses_history(graph, rv),
+    )
+
+
+def _scattered(values: Array, seen: Array, fill: float) -> Array:
+    whole = np.full(seen.shape, fill, dtype=values.dtype)
+    whole[seen] = values.ravel()
+    return whole
+
+
+def _with_missing_values(graph: ModelGraph, rv: Variable) -> tuple[str, Array] | None:
+    """If PyMC split `rv` off a variable with missing values: its name, and what was seen."""
+    name = rv.name.removesuffix("_observed")
+    whole = next((v for v in graph.deterministics if v.name == name), None)
+    if whole is None or not any(v.name == f"{name}_unobserved" for v in graph.free):
+        return None
+
+    def flag(part: Variable, rebuilt: Variable) -> Variable:
+        if part.name not in (rv.name, f"{name}_unobserved"):
+            return rebuilt
+        return pt.full(rebuilt.shape, int(part is rv), dtype=part.type.dtype)
+
+    return name, graph.evaluate(graph.substitute([whole], flag))[0] == 1
+
+
+def _fixed(graph: ModelGraph, parameter: Variable) -> Array:
+    """The value of a parameter, or NaN if it depends on a variable of the model."""
+    if any(v in graph.values for v in graph.own_graph(parameter)):
+        return np.array(np.nan)
+    return graph.evaluate([parameter])[0].astype(float)
+
+
+def _trials(graph: ModelGraph, rv: Variable, values: Array) -> Array:
+    op = distribution_of(rv)
+    kind = getattr(op, "name", None)
+    if kind in SINGLE_TRIALS:
+        return np.array(1.0)
+    if kind in COUNTS and op.ndim_supp:
+        return values.sum(axis=-1, keepdims=True)
+    if kind in COUNTS and op is rv.owner.op:
+        return _fixed(graph, op.dist_params(rv.owner)[0])
+    return np.array(np.nan)
+
+
+def _measure(graph: ModelGraph, rv: Variable, values: Array) -> Array:
+    op: Any = rv.owner.op
+    if is_discrete(rv):
+        return np.array(Measure.MASS, dtype="int8")
+    measure = np.full(values.shape, Measure.DENSITY, dtype="int8")
+    if isinstance(op, CustomDistRV) and np.all(values == np.rint(values)):
+        measure[...] = Measure.UNKNOWN  # Its dtype is float unless the user says otherwise.
+    elif isinstance(op, CensoredRV):
+        lower, upper = (_fixed(graph, bound) for bound in rv.owner.inputs[1:])
+        measure[(values <= lower) | (values >= upper)] = Measure.MASS
+    elif "Hurdle" in type(op).__name__:
+        measure[values == 0] = Measure.MASS
+    elif isinstance(op, PartialObservedRV) and not op.ndim_supp:
+        measure[...] = Measure.UNKNOWN
+    elif getattr(op, "ndim_supp", 0) and getattr(default_transform(rv), "name", "") in SURFACES:
+        measure[...] = Measure.DENSITY_ON_A_SURFACE
+    return measure
+
+
+def _uses_history(graph: ModelGraph, rv: Variable) -> bool:
+    if any(isinstance(op, Scan) or type(op).__name__ in SERIES for op in graph.own_operations(rv)):
+        return True
+    responses = graph.data[graph.values[rv]].ravel()
+    if responses.size < 8 or np.ptp(responses) == 0:
+        return False
+    for root in graph_inputs(rv.owner.inputs):
+        array = np.ravel(root.data if isinstance(root, Constant) else graph.data.get(root, 0))
+        if len(array) == len(responses) and np.array_equal(array[1:], responses[:-1]):
+            return True
+    return False

@@ -1,0 +1,75 @@
+"""Between flat points and the model's named variables."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from occam_pymc.arrays import Array
+from occam_pymc.batching import Stream
+from occam_pymc.target.compiled import CompiledModel
+from occam_pymc.target.graph import generators_of
+
+
+def evaluate_at(
+    model: CompiledModel,
+    outputs: Sequence[Variable],
+    points: Array,
+    rng: np.random.Generator,
+    largest: float = np.inf,
+) -> list[Array | None]:
+    """Any expressions in the model's variables, as `(points, ...)` arrays.
+
+    Variables that are no parameters, such as missing responses, are drawn at random. An output
+    of more than `largest` elements in all is None.
+    """
+    graph = model.graph
+
+    def at_point(rv: Variable, rebuilt: Variable) -> Variable:
+        is_given = rv in model.priors or rv in graph.responses
+        return graph.at_values(rv, rebuilt) if is_given else rebuilt
+
+    expressions = graph.substitute(outputs, at_point)
+    generators = generators_of(expressions)
+    function = graph.function([*model.layout.inputs, *generators], expressions)
+
+    def inputs(rows: Array) -> list[object]:
+        return [*model.layout.split(rows), *[Stream(rng, len(rows))] * len(generators)]
+
+    kept = list(range(len(outputs)))
+    if np.isfinite(largest):
+        sizes = [value.size * len(points) for value in function(inputs(points[:1]), 1)]
+        kept = [k for k in kept if sizes[k] <= largest]
+        function = function.select(kept) if len(kept) < len(outputs) else function
+    values = dict(zip(kept, function(inputs(points), len(points)), strict=True))
+    return [np.moveaxis(values[k], -1, 0) if k in values else None for k in range(len(outputs))]
+
+
+def log_jacobians(model: CompiledModel) -> dict[Variable, Variable]:
+    """What each transform adds to its variable's term, for `evaluate_at`."""
+    graph = model.graph
+    return {
+        rv: transform.log_jac_det(graph.values[rv], *rv.owner.inputs)
+        for rv in model.priors
+        if (transform := graph.transforms[rv]) is not None
+    }
+
+
+def points_from(
+    model: CompiledModel, values: Mapping[str, Array], rng: np.random.Generator
+) -> Array:
+    """Flat points from `(draws, ...)` arrays of each parameter, on the model's own scale."""
+    graph, variables = model.graph, model.layout.variables
+    given = {rv: rv.type() for rv in variables}
+    outputs = {}
+
+    def record(rv: Variable, rebuilt: Variable) -> Variable:
+        if rv not in given:
+            return graph.values[rv]
+        outputs[rv] = graph.unconstrained(rv, given[rv], rebuilt)
+        return given[rv]
+
+    graph.substitute(variables, record)
+    function = graph.function(list(given.values()), [outputs[rv] for rv in variables])
+    arrays = [np.moveaxis(np.asarray(values[rv.name]), 0, -1) for rv in variables]
+    return model.layout.join(function(arrays, arrays[0].shape[-1]), rng)
