@@ -1,0 +1,88 @@
+"""Evidence beside LOO and WAIC, and how each estimate converged."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from occam_pymc.comparison import Comparison
+from occam_pymc.display.comparisons import reliable_differences, reliable_factors
+from occam_pymc.display.plots import canvas
+from occam_pymc.evidences import Evidence
+from occam_pymc.predictive.tables import WAIC, error_of_sum, pointwise_elpd
+
+
+def plot_scores(result: Comparison) -> Figure:
+    """Each model's distance from the best, by each criterion."""
+    table = result.table
+    scores = [("Evidence", "log Bayes factor", table["log_bf"], table["log_bf_se"])]
+    trusted = [reliable_factors(table)]
+    if paired := list(table.index[table["elpd_diff"].notna()]):
+        terms = {name: pointwise_elpd(result.pointwise[name], WAIC) for name in paired}
+        best = table.loc[paired, "elpd_waic"].idxmax()
+        gaps = [terms.get(name, np.nan) - terms[best] for name in table.index]
+        scores += [
+            ("LOO", "elpd difference", table["elpd_diff"], table["elpd_diff_se"]),
+            ("WAIC", "elpd difference", np.sum(gaps, axis=1), list(map(error_of_sum, gaps))),
+        ]
+        trusted += [reliable_differences(table), table["reliable"] & table["reliable"][best]]
+    figure, axes = canvas.panels(len(scores), (2.7, canvas.row_height(table.index)), sharey=True)
+    rows, all_reliable = np.arange(len(table)), True
+    for ax, (title, unit, values, errors), reliable in zip(axes, scores, trusted, strict=True):
+        ax.axvline(0, **canvas.GUIDE)
+        canvas.points(ax, values, rows, reliable, xerr=errors)
+        for row in rows[missing := np.isnan(np.asarray(values))]:
+            place = ax.get_yaxis_transform()
+            ax.text(0.5, row, "not available", transform=place, ha="center", va="center", alpha=0.6)
+        ax.set(title=title, xlabel=f"{unit} ± 1 se")
+        ax.xaxis.set_major_locator(MaxNLocator(4))
+        all_reliable &= bool(np.all(reliable | missing))
+    canvas.name_rows(axes[0], table.index, table["reliable"])
+    for ax in axes[1:]:
+        canvas.name_rows(ax, table.index, table["reliable"])
+    canvas.legend(figure, reliable=all_reliable)
+    return figure
+
+
+def plot_convergence(evidences: Mapping[str, Evidence]) -> Figure:
+    """The running estimate with its 95% band, or the estimators if it has no history."""
+    figure, axes = canvas.panels(len(evidences), (3.2, 2.4))
+    for ax, (name, result) in zip(axes, evidences.items(), strict=True):
+        ax.axhline(result.log_evidence, **canvas.GUIDE | {"linestyle": "--"})
+        ax.ticklabel_format(axis="y", useOffset=False)
+        (_running if len(result.running) > 1 else _estimators)(ax, result)
+        ax.set_title(canvas.text(name, result.reliable))
+    figure.supylabel("log evidence", fontsize="medium")
+    entries = [
+        ("estimate", canvas.key(0, marker="none")),
+        ("± 1.96 se", Patch(color=canvas.COLOURS[0], alpha=0.25, linewidth=0)),
+        ("reported", canvas.key(1, marker="none", color="0.55", linewidth=0.8)),
+    ]
+    canvas.legend(figure, entries, all(result.reliable for result in evidences.values()))
+    return figure
+
+
+def _running(ax: Axes, result: Evidence) -> None:
+    running, colour = result.running, canvas.COLOURS[0]
+    running = running[np.isfinite(running["log_evidence"])]
+    spent, value, margin = running.index, running["log_evidence"], 1.96 * running["se"]
+    ax.fill_between(spent, value - margin, value + margin, color=colour, alpha=0.25, linewidth=0)
+    ax.plot(spent, value, color=colour)
+    canvas.points(ax, spent[-1:], value.iloc[-1:], result.reliable, size=5)
+    if spent[-1] > 100 * spent[0] > 0:
+        ax.set_xscale("log")
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(4))
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    ax.set_xlabel("evaluations")
+
+
+def _estimators(ax: Axes, result: Evidence) -> None:
+    table = result.estimates
+    places = np.arange(len(table))
+    canvas.points(ax, places, table["log_evidence"], result.reliable, yerr=1.96 * table["se"])
+    canvas.name_columns(ax, [canvas.text(name) for name in table.index])
+    ax.set(xlabel="estimator", xlim=(-0.6, len(table) - 0.4))
