@@ -1,3 +1,7 @@
-"""Many comparisons in one call: groups, prior settings and simulated data sets."""
+"""Many comparisons in one call: over groups, over simulated data sets and over priors."""
 
-__all__: list[str] = []
+from occam_pymc.studies.group_comparison import GroupComparison
+from occam_pymc.studies.recovery import Recovery
+from occam_pymc.studies.sensitivities import Sensitivity
+
+__all__ = ["GroupComparison", "Recovery", "Sensitivity"]
