@@ -135,7 +135,7 @@ def evidence(
     )
     seed = resolve_seed(random_seed)
     compiled = compile_model(model, "The model", options.potentials, options.improper)
-    result = evidence_of(compiled, options, seed)
+    result = evidence_of(compiled, options, seed, idata)
     announce(result, compiled.label)
     return result
 
@@ -151,9 +151,11 @@ def progress_bar(label: str, options: Options) -> tqdm:
     )
 
 
-def evidence_of(model: CompiledModel, options: Options, seed: int) -> Evidence:
+def evidence_of(
+    model: CompiledModel, options: Options, seed: int, idata: xr.DataTree | None = None
+) -> Evidence:
     with progress_bar(model.label, options) as bar:
-        fit = fit_model(model, options, seed, bar.update)
+        fit = fit_model(model, options, seed, bar.update, idata)
     return evidence_from(fit, options, seed)
 
 

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from threadpoolctl import ThreadpoolController
 
 from occam_pymc.arrays import Array
+from occam_pymc.chain_routes import given_chains_route, nuts_route
 from occam_pymc.errors import ModelError, ZeroEvidenceError
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.replicated_smc import replicated_smc
@@ -19,15 +21,19 @@ from occam_pymc.estimators.undefined import hidden_share
 from occam_pymc.options import Options
 from occam_pymc.prior_routes import PRIOR_ROUTES
 from occam_pymc.target import CompiledModel
+from occam_pymc.target.gradients import has_gradient
 from occam_pymc.target.normalisation import UnknownMass, unknown_mass
+from occam_pymc.user_draws import read_chains
 
 type Route = Callable[[CompiledModel, Meter, float, np.random.Generator], Result]
 
 ROUTES: dict[str, Route] = {
     "bridge": lambda model, *rest: tempered_bridge(*rest),
     "smc": lambda model, *rest: replicated_smc(*rest),
+    "nuts": nuts_route,
     **PRIOR_ROUTES,
 }
+LARGEST_SMC_DIMENSION = 60
 MASS_SHARE_OF_ERROR = 0.6
 CHECK_SHARE_OF_BUDGET = 0.05
 
@@ -63,23 +69,26 @@ def fit_model(
     options: Options,
     seed: int,
     report: Callable[[int], None] = lambda count: None,
+    idata: xr.DataTree | None = None,
 ) -> Fit:
     """Estimate the evidence. `report` is told of each batch of evaluations."""
     rng, target = np.random.default_rng(seed), model.target()
     target_se, budget = options.se_for(target.dimension), options.budget_for(target.cost)
-    method = "bridge" if options.method == "auto" else options.method
+    method = _method(model, options, idata)
     with one_thread(), np.errstate(all="ignore"):
-        mass, used = Result(Measurement(0.0, 0.0), {}, np.empty(0)), 0
-        if (unknown := unknown_mass(model)) is not None:
-            meter = Meter(unknown.prior.target(), max(budget // 2, 50), report)
-            mass, used = (
-                _estimate_mass(unknown, meter, MASS_SHARE_OF_ERROR * target_se, rng),
-                meter.used,
-            )
+        unknown, meter = unknown_mass(model), Meter(target, budget / 2, report)
+        route = ROUTES[method]
+        if idata is not None and target.dimension:
+            route = partial(given_chains_route, read_chains(model, idata, meter, rng))
+        mass, used = Result(Measurement(0.0, 0.0), {}, np.empty(0)), meter.used
+        if unknown is not None:
+            meter = Meter(unknown.prior.target(), (budget - used) / 2, report)
+            mass = _estimate_mass(unknown, meter, MASS_SHARE_OF_ERROR * target_se, rng)
+            used += meter.used
         left = np.sqrt(max(target_se**2 - mass.estimate.se**2, target_se**2 / 4))
         meter = Meter(target, (budget - used) * (1 - CHECK_SHARE_OF_BUDGET), report)
         try:
-            result = ROUTES[method](model, meter, left, rng) if target.dimension else _exact(meter)
+            result = route(model, meter, left, rng) if target.dimension else _exact(meter)
         except ZeroEvidenceError:
             raise _zero_evidence(model, meter) from None
         meter.budget = budget - used
@@ -92,6 +101,19 @@ def fit_model(
         )
         result = replace(result, notes=(*result.notes, note))
     return Fit(model, result, method, used + meter.used, mass.estimate.value)
+
+
+def _method(model: CompiledModel, options: Options, idata: xr.DataTree | None) -> str:
+    if idata is not None:
+        if options.method not in ("auto", "bridge", "nuts"):
+            raise ValueError(
+                f"method={options.method!r} makes its own draws. Leave out method= or idata=."
+            )
+        return "bridge"
+    if options.method != "auto":
+        return options.method
+    is_large = model.layout.dimension > LARGEST_SMC_DIMENSION
+    return "nuts" if is_large and has_gradient(model) else "bridge"
 
 
 def _exact(meter: Meter) -> Result:

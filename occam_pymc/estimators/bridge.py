@@ -18,6 +18,7 @@ from occam_pymc.estimators.sobol import SobolReplicates
 REPLICATES = 48
 MAX_REPLICATE_ELEMENTS = 2**19
 BATCH_ELEMENTS = 2**15
+FEWEST_AT_ONCE = 512
 AIM = 0.8  # Work is planned for this share of the target, so that a lucky error bar stops nothing.
 
 type Weigher = Callable[[Array, Array], Array]
@@ -107,17 +108,18 @@ def bridge_to_precision(
     target_se: float,
     rng: np.random.Generator,
     cost: int = 1,
+    width: int = 1,
 ) -> Bridge:
     """Draw about `planned` proposals, then more until the target is met or the budget spent.
 
     `weigh` turns uniforms and `dimension` rows of normals into log weights, at `cost`
-    evaluations for each.
+    evaluations for each, of points with `width` coordinates.
     """
     affordable = meter.remaining / cost
-    largest = min(affordable / REPLICATES, MAX_REPLICATE_ELEMENTS / dimension)
+    largest = min(affordable / REPLICATES, MAX_REPLICATE_ELEMENTS / max(dimension, width))
     size = 2 ** int(np.log2(max(1, min(planned / REPLICATES, largest))))
     sobol = SobolReplicates(dimension, size, rng)
-    per_batch = max(1, max(BATCH_ELEMENTS // dimension, 512 // cost) // size)
+    per_batch = max(1, max(BATCH_ELEMENTS // max(dimension, width), FEWEST_AT_ONCE) // size)
     more, rows = max(REPLICATES, min(planned / size, 2 * REPLICATES)), []
     while True:
         more = int(min(more, meter.remaining / cost / size))

@@ -8,6 +8,7 @@ from occam_pymc.arrays import Array
 
 POWERS = (1.0, 0.5)  # A scale is a standard deviation, or the root of a variance.
 MAX_CURVED_HUBS = 8
+RECENTRING_ELEMENTS = 12_000
 
 
 @dataclass(frozen=True)
@@ -85,10 +86,12 @@ def fit_recentring(points: Array, weights: Array, features: HubFeatures) -> HubW
     """
     features = replace(features, n_curved=0, reach=20.0)
     columns, design = _others(points, features), features(points)
-    values = points[:, columns]
-    # The tails decide, since a mixture can mend the middle.
-    weights = weights * (1 + (design[:, 1:] ** 2).max(axis=1).clip(max=25))
-    weights = weights / weights.sum()
+    # The tails decide, since a mixture can mend the middle. A choice needs few draws.
+    weights = weights * (1 + (design[:, 1:] ** 2).max(axis=1, initial=0).clip(max=25))
+    count = max(20 * design.shape[1], 200, RECENTRING_ELEMENTS // len(columns))
+    marks = np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count * weights.sum())
+    rows, repeats = np.unique(marks, return_counts=True)
+    design, values, weights = design[rows], points[rows][:, columns], repeats / count
     onto_hubs = _projector(design, weights)
 
     def loss(shifts: Array, log_scale: Array) -> Array:
@@ -98,7 +101,7 @@ def fit_recentring(points: Array, weights: Array, features: HubFeatures) -> HubW
 
     no_shifts = np.zeros((design.shape[1], len(columns)))
     shifts, log_scales = no_shifts.copy(), no_shifts.copy()
-    best = loss(no_shifts, np.zeros(len(points))) - 0.05
+    best = loss(no_shifts, np.zeros(len(rows))) - 0.05
     for hub in np.flatnonzero(
         ~features.is_discrete & (features.spread > 0.02) & (features.spread < 6)
     ):

@@ -6,7 +6,7 @@ import numpy as np
 
 from occam_pymc.arrays import Array, normalised
 from occam_pymc.errors import ZeroEvidenceError
-from occam_pymc.estimators.bridge import AIM, Bridge, PosteriorSide, bridge_to_precision
+from occam_pymc.estimators.bridge import AIM, Bridge, PosteriorSide, Weigher, bridge_to_precision
 from occam_pymc.estimators.meter import Meter, Particles, pooled
 from occam_pymc.estimators.modes import lost_modes, search_cost
 from occam_pymc.estimators.moves import Sweep, sweep
@@ -170,16 +170,12 @@ def refine_and_bridge(
     planned = max(effort.proposal_draws, refined.weight_variance / aim**2)
     states = _posterior_states(meter, refined.population, proposal, planned, effort.care, rng)
 
-    def weigh(uniforms: Array, normals: Array) -> Array:
-        draws = meter.evaluate(proposal.draw(uniforms, normals, rng))
-        return draws.log_density() - proposal.log_density(draws.points)
-
     log_weights = np.transpose([s.log_density() - proposal.log_density(s.points) for s in states])
     # Particles under-cover the tails, which biases a bridge that leans on them as on equals.
     # At this worth they only cap the rare huge weight, and the bias stays far below the error.
     side = PosteriorSide(log_weights, np.sqrt(planned) / 8, _variance_over_chains)
     bridge = bridge_to_precision(
-        meter, weigh, side, meter.target.dimension, planned, target_se, rng
+        meter, weigher(meter, proposal, rng), side, meter.target.dimension, planned, target_se, rng
     )
 
     change = states[-1].log_density() - states[0].log_density()
@@ -188,6 +184,14 @@ def refine_and_bridge(
     kept = np.linspace(0, len(change) - 1, min(len(change), KEPT_PARTICLES)).astype(int)
     draws = np.stack([state.points[kept] for state in states], axis=1)
     return bridge, draws.reshape(CHAINS, -1, meter.target.dimension), float(drift)
+
+
+def weigher(meter: Meter, proposal: Proposal, rng: np.random.Generator) -> Weigher:
+    def weigh(uniforms: Array, normals: Array) -> Array:
+        draws = meter.evaluate(proposal.draw(uniforms, normals, rng))
+        return draws.log_density() - proposal.log_density(draws.points)
+
+    return weigh
 
 
 def _posterior_states(

@@ -41,6 +41,9 @@ class ModelGraph:
         self.coords = {dim: values for dim, values in model.coords.items() if values is not None}
         self.transforms = {rv: model.rvs_to_transforms[rv] for rv in self.free + self.observed}
         self.transforms.update((rv, over_one_period(self.transforms[rv])) for rv in self.free)
+        self.has_circular = any(
+            self.transforms[rv] is not model.rvs_to_transforms[rv] for rv in self.free
+        )
         self.responses = {rv: model.rvs_to_values[rv] for rv in self.observed}
         # Responses get roots of their own, so that they can be swapped while predictors stay.
         self.values = {rv: model.rvs_to_values[rv].type() for rv in self.free + self.observed}

@@ -1,6 +1,6 @@
 """What an estimator knows about a model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +26,8 @@ class Target:
         A few coordinates that probably set the location and scale of the others.
     cost
         Roughly how many array elements one evaluation touches. It sizes the search.
+    log_terms
+        The terms that add up to the log density, as `(terms, points)`, a chunk at a time.
     """
 
     dimension: int
@@ -34,3 +36,4 @@ class Target:
     discrete: tuple[int, ...] = ()
     hubs: tuple[int, ...] = ()
     cost: int = 1
+    log_terms: Callable[[Array], Iterator[Array]] | None = None

@@ -1,0 +1,73 @@
+"""The routes that bridge from MCMC draws: our own NUTS run, or the user's."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from occam_pymc.arrays import Array
+from occam_pymc.estimators.blocks import find_blocks
+from occam_pymc.estimators.chain_bridge import bridge_from_chains, polish_and_bridge
+from occam_pymc.estimators.chains import Chains
+from occam_pymc.estimators.meter import Meter
+from occam_pymc.estimators.nuts import sample_nuts
+from occam_pymc.estimators.result import Result
+from occam_pymc.estimators.tempered_bridge import STARVED, search_prior, tempered_bridge
+from occam_pymc.target import CompiledModel
+from occam_pymc.target.gradients import batched_gradient, compile_for_nuts
+
+# Polishing mends a poor run on a hierarchy, so its trajectories are cut short.
+HIERARCHY_RUN = {"tune": 250, "draws": 600, "maxdepth": 7}
+RUNS = (
+    {"tune": 400, "draws": 1000},
+    {"tune": 800, "draws": 1500, "target_accept": 0.95, "adaptation": "low_rank"},
+)
+FEWEST_EVALUATIONS = 50_000
+
+
+def given_chains_route(
+    chains: Chains, model: CompiledModel, meter: Meter, target_se: float, rng: np.random.Generator
+) -> Result:
+    def gradient(points: Array) -> Array | None:
+        if meter.remaining < 4 * len(points):
+            return None
+        meter.charge(len(points))
+        values = batched_gradient(model, points)
+        return values if values is not None and np.isfinite(values).all() else None
+
+    return bridge_from_chains(meter, chains, gradient, target_se, rng)
+
+
+def nuts_route(
+    model: CompiledModel, meter: Meter, target_se: float, rng: np.random.Generator
+) -> Result:
+    """Sample, and answer bad diagnostics with a better method or a more careful run."""
+    if meter.remaining < FEWEST_EVALUATIONS:  # Too few for NUTS even to warm up.
+        result = tempered_bridge(meter, target_se, rng)
+        return replace(result, doubts=result.doubts or (STARVED,))
+    starts = _starts(meter, rng)
+    sample = partial(sample_nuts, meter, compile_for_nuts(model), starts, rng)
+    if find_blocks(meter, starts, rng):
+        chains = sample(**HIERARCHY_RUN)
+        if not chains.doubts():
+            result = given_chains_route(chains, model, meter, target_se, rng)
+            if not result.doubts:
+                return result
+        if blocks := find_blocks(meter, chains.points, rng):
+            return polish_and_bridge(meter, chains, blocks, target_se, rng)
+    for settings in RUNS:
+        chains = sample(**settings)
+        if not chains.doubts() or meter.remaining < 4 * meter.used:
+            break
+    return given_chains_route(chains, model, meter, target_se, rng)
+
+
+def _starts(meter: Meter, rng: np.random.Generator) -> Array:
+    """The better of some prior draws, drawn towards their median, since NUTS stalls far out."""
+    draws = search_prior(meter, 256, rng)
+    draws = draws[np.isfinite(draws.log_likelihood)]
+    centre = np.median(draws.points, axis=0)
+    nearer = meter.evaluate(centre + np.clip(draws.points[:64] - centre, -2, 2) / 2)
+    best = nearer if np.isfinite(nearer.log_likelihood).sum() >= 16 else draws
+    order = np.argsort(-best.log_density())
+    return best.points[order[: min(16, np.isfinite(best.log_likelihood).sum())]]

@@ -1,0 +1,113 @@
+"""Find the blocks of coordinates that are independent given a few others, the hubs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from occam_pymc.arrays import Array
+from occam_pymc.estimators.meter import Meter
+
+MAX_HUBS = 64
+FEWEST_BLOCKS = 4
+CHECKED_MIXES = 16
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """`labels` gives each coordinate's block, or -1 for a hub.
+
+    `summer` adds the terms of the density up by block. Its last row takes the terms that hold
+    hubs alone.
+    """
+
+    labels: Array
+    summer: sparse.csr_array
+
+    def __len__(self) -> int:
+        return self.summer.shape[0] - 1
+
+    @property
+    def hubs(self) -> list[int]:
+        return np.flatnonzero(self.labels < 0).tolist()
+
+    def parts(self, meter: Meter, points: Array) -> Array:
+        """The log density by block, as `(blocks + 1, points)`."""
+        assert meter.target.log_terms is not None
+        meter.charge(len(points))
+        return np.hstack([self.summer @ chunk for chunk in meter.target.log_terms(points)])
+
+
+def incidence(meter: Meter, bases: Array, rng: np.random.Generator) -> sparse.csr_array:
+    """Which terms (rows) change with which coordinates (columns), at any of the `bases`."""
+    assert meter.target.log_terms is not None
+    d, found = meter.target.dimension, []
+    for base in bases:
+        (before,) = meter.target.log_terms(base[None])
+        nudged = base + np.diag(rng.uniform(0.05, 0.1, d) * np.maximum(1, 1e-6 * np.abs(base)))
+        tolerance = 1e-12 * (1 + np.abs(before))
+        changes = [
+            ~(np.abs(chunk - before) <= tolerance) for chunk in meter.target.log_terms(nudged)
+        ]
+        found.append(sparse.hstack([sparse.csc_array(change) for change in changes]))
+        meter.charge(d + 1)
+    return sparse.csr_array(sum(found), dtype=float)
+
+
+def blocks_given(touches: sparse.csr_array, is_hub: Array) -> Blocks:
+    """The connected groups of all coordinates but the hubs."""
+    rest = touches[:, ~is_hub]
+    count, components = connected_components(rest.T @ rest, directed=False)
+    labels = np.full(len(is_hub), -1)
+    labels[~is_hub] = components
+    owners, (terms, columns) = np.full(rest.shape[0], count), rest.nonzero()
+    owners[terms] = components[columns]
+    entries = (np.ones(len(owners)), (owners, np.arange(len(owners))))
+    return Blocks(labels, sparse.csr_array(entries, shape=(count + 1, len(owners))))
+
+
+def one_block(n_terms: int, is_hub: Array) -> Blocks:
+    summer = sparse.csr_array(np.array([[1.0], [0.0]]) * np.ones(n_terms))
+    return Blocks(np.where(is_hub, -1, 0), summer)
+
+
+def find_blocks(meter: Meter, draws: Array, rng: np.random.Generator) -> Blocks | None:
+    """Take as hubs the best-connected coordinates, as many as leave the smallest pieces."""
+    target = meter.target
+    if (
+        target.log_terms is None
+        or target.discrete
+        or meter.remaining < 20 * (target.dimension + 100)
+    ):
+        return None
+    touches = incidence(meter, draws[rng.choice(len(draws), 2)], rng)
+    if (np.diff(touches.indptr) > target.dimension / 2).any():
+        return None
+    neighbours = sparse.csr_array(touches.T @ touches)
+    degrees = np.diff(neighbours.indptr)
+    best, best_size = None, target.dimension / 1.5
+    for least in [np.inf, *np.unique(degrees)[::-1]]:
+        is_hub = degrees >= least
+        if is_hub.sum() > min(MAX_HUBS, best_size - 1):
+            break
+        count, components = connected_components(neighbours[~is_hub][:, ~is_hub], directed=False)
+        size = is_hub.sum() + np.bincount(components).max()
+        if count >= FEWEST_BLOCKS and size < best_size:
+            best, best_size = is_hub, size
+    if best is None:
+        return None
+    blocks = blocks_given(touches, best)
+    return blocks if factorises(meter, blocks, draws, rng) else None
+
+
+def factorises(meter: Meter, blocks: Blocks, draws: Array, rng: np.random.Generator) -> bool:
+    """Check on posterior draws that a block's terms ignore all other blocks.
+
+    A nudge overlooks what depends on a coordinate only through a switch or a threshold.
+    """
+    first, other = draws[rng.integers(len(draws), size=(2, CHECKED_MIXES))]
+    is_kept = np.c_[rng.random((CHECKED_MIXES, len(blocks))) < 0.5, np.ones(CHECKED_MIXES, bool)]
+    mixed = np.where(is_kept[:, blocks.labels], first, other)
+    before, after = (blocks.parts(meter, points)[is_kept.T] for points in (first, mixed))
+    return bool(np.allclose(before, after, rtol=1e-9, atol=1e-9))
