@@ -11,6 +11,7 @@ from typing import Any
 
 import h5netcdf
 import h5py
+import numpy as np
 import xarray as xr
 
 from occam_pymc.presentable import Presentable
@@ -89,7 +90,7 @@ def _checked_bytes(path: Path) -> bytes:
             )
         try:
             with h5py.File(file, "r") as opened:
-                number = int(opened.attrs.get(FORMAT_ATTRIBUTE, 0))
+                number = int(np.ravel(opened.attrs.get(FORMAT_ATTRIBUTE, 0)).item())
         except (KeyError, OSError, OverflowError, RuntimeError, TypeError, ValueError) as error:
             raise _damaged(path, "it is cut short, or its header is broken") from error
         if number > FORMAT:

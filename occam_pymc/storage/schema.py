@@ -97,6 +97,7 @@ def records() -> dict[str, Record]:
     known = {record.cls for record in RECORDS.values()}
     return RECORDS | {
         cls.__name__: Record(cls, " ".join(f.name for f in dataclasses.fields(cls)))  # type: ignore[arg-type]
-        for cls in Presentable.__subclasses__()
+        for base in Presentable.__subclasses__()
+        for cls in (base, *base.__subclasses__())
         if cls not in known
     }
