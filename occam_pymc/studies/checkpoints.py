@@ -1,0 +1,81 @@
+"""A partial result on disk, from which a study resumes."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from occam_pymc import storage
+from occam_pymc.studies.results import Study
+from occam_pymc.studies.scoring import Job, Scored, Unit, fingerprint
+
+type Location = str | os.PathLike[str] | None
+
+REBUILT_UNITS = 12
+WORK_PER_SAVE = 20  # Saving takes at most one part in this many of the time.
+
+
+class Checkpoint:
+    """Without a path it holds nothing, and is never due."""
+
+    def __init__(self, location: Location, kind: type[Study]) -> None:
+        self.path = None if location is None else Path(location).expanduser()
+        self.earlier: Study | None = None
+        self._next_save = 0.0
+        if self.path is None:
+            return
+        if self.path.is_dir() or not self.path.parent.is_dir():
+            raise ValueError(
+                f"checkpoint is {str(self.path)!r}. Name a file in a folder that exists, such as "
+                '"study.nc".'
+            )
+        if self.path.exists():
+            self.earlier = storage.load(self.path)
+            if type(self.earlier) is not kind:
+                raise self._refusal(f"holds a result of another kind than {kind.__name__}")
+
+    def finished(
+        self, job: Job, units: Sequence[Unit], settings: Mapping[str, str]
+    ) -> dict[int, Scored]:
+        """The units that need no more work. Those that failed are tried again."""
+        if self.earlier is None:
+            return {}
+        for name, value in settings.items():
+            if self.earlier._settings.get(name) != value:
+                raise self._refusal(f"comes from a call that differs in its {name}")
+        done: dict[int, Scored] = {}
+        for row in self.earlier._fits.to_dict("records"):
+            draws = dict(self.earlier.draws.get(str(row["unit"]), {}))
+            done.setdefault(row["unit"], Scored([], draws)).rows.append(row)
+        done = {k: unit for k, unit in done.items() if not any(row["error"] for row in unit.rows)}
+        # Code cannot be compared, so the models that it builds are.
+        for part in np.array_split(list(done), REBUILT_UNITS):
+            if len(part) and not _builds_the_same(job, units[part[-1]], done[part[-1]]):
+                raise self._refusal("comes from other models, or other data in them")
+        return done
+
+    @property
+    def is_due(self) -> bool:
+        return self.path is not None and time.monotonic() >= self._next_save
+
+    def save(self, result: Study, started: float) -> None:
+        """`started` is when the work of putting `result` together began."""
+        if self.path is not None:
+            storage.save(result, self.path)
+            self._next_save = started + WORK_PER_SAVE * (time.monotonic() - started)
+
+    def _refusal(self, cause: str) -> ValueError:
+        return ValueError(
+            f"The checkpoint {str(self.path)!r} {cause}. It was left as it is. Repeat the call "
+            "that wrote it, name another file, or delete this one to start again."
+        )
+
+
+def _builds_the_same(job: Job, unit: Unit, scored: Scored) -> bool:
+    members, _ = job.members_and_notices(unit)
+    return list(members) == [row["model"] for row in scored.rows] and all(
+        np.isclose(fingerprint(members[row["model"]]), row["fingerprint"], rtol=1e-11, atol=1e-9)
+        for row in scored.rows
+    )

@@ -1,0 +1,208 @@
+"""Score every model on one unit of a study. Whatever goes wrong is recorded, not raised."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from occam_pymc.comparison import Probabilities, read_probabilities
+from occam_pymc.errors import ModelError, ZeroEvidenceError
+from occam_pymc.estimators.result import Measurement
+from occam_pymc.evidences import Evidence, evidence_from
+from occam_pymc.fitting import fit_model
+from occam_pymc.model_sets import Member, constants_of, data_of, read_models
+from occam_pymc.options import Options, derived_seed
+from occam_pymc.predictive.alignment import labels_by_model, predict
+from occam_pymc.predictive.tables import totals
+from occam_pymc.target import CompiledModel
+from occam_pymc.target.compiled import flattened
+from occam_pymc.toolbox.fit_criteria import criteria_of
+
+type Row = dict[str, Any]
+
+BEST_FIT, PREDICTIVE = ("sse", "aic", "bic"), ("loo", "waic")
+BLANK_ROW: Row = {
+    "unit": 0,
+    "model": "",
+    "evidence": np.nan,
+    "se": np.nan,
+    "reliable": False,
+    **dict.fromkeys(BEST_FIT + PREDICTIVE, np.nan),
+    "shapes": "",
+    "notes": "",
+    "error": "",
+    "fingerprint": np.nan,
+}
+FINGERPRINT_POINTS = 8
+
+
+class Unit(NamedTuple):
+    """`label` seeds the unit's fits, and `content` is what its models are made from."""
+
+    position: int
+    label: tuple[Any, ...]
+    content: Any
+
+
+class Scored(NamedTuple):
+    rows: list[Row]
+    draws: dict[str, Evidence]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides the scores, besides the models."""
+
+    options: Options
+    criteria: tuple[str, ...]
+    prior_probabilities: Probabilities
+    loo_by: Any
+    keep_draws: bool
+    seed: int
+    fingerprinted: bool
+
+    @property
+    def needs_draws(self) -> bool:
+        return self.keep_draws or any(criterion in PREDICTIVE for criterion in self.criteria)
+
+
+@dataclass
+class Job:
+    """Scores units whose content `build` turns into a dict of models."""
+
+    settings: Settings
+    build: Callable[[Any], Any] = field(default=dict)
+
+    def members(self, unit: Unit) -> dict[str, Member]:
+        models = self.build(unit.content)
+        if not isinstance(models, Mapping):
+            raise TypeError(
+                f"build returned a {type(models).__name__}. Return a dict of names and models, "
+                'such as {"FLMP": flmp, "LIM": lim}.'
+            )
+        return read_models(models, self.settings.options)
+
+    def known(self, unit: Unit) -> Mapping[str, Measurement]:
+        """The evidences of this unit that need no fit of their own."""
+        return {}
+
+    def __call__(self, units: Sequence[Unit]) -> dict[int, Scored]:
+        return {unit.position: self._score(unit) for unit in units}
+
+    def _score(self, unit: Unit) -> Scored:
+        settings, blank = self.settings, {**BLANK_ROW, "unit": unit.position}
+        try:
+            members, notices = self.members_and_notices(unit)
+            read_probabilities(settings.prior_probabilities, list(members))
+            labels = _loo_labels(members, settings.loo_by)
+            known = self.known(unit)
+        except Exception as error:
+            return Scored([{**blank, "error": _described(error)}], {})
+        rows, evidences = {}, {}
+        for name, member in members.items():
+            row = rows[name] = {**blank, "model": name}
+            notes, seed = list(notices), derived_seed(settings.seed, *unit.label, name)
+            try:
+                full = _score_model(member, known.get(name), settings, seed, row, notes)
+                if full is not None:
+                    evidences[name] = full
+                    notes += _score_predictions(name, full, labels, settings, row)
+            except Exception as error:
+                row["error"] = _described(error)
+            row["notes"] = "\n".join(" ".join(note.split()) for note in notes)
+        kept = {name: _without_model(e) for name, e in evidences.items() if settings.keep_draws}
+        return Scored(list(rows.values()), kept)
+
+    def members_and_notices(self, unit: Unit) -> tuple[dict[str, Member], list[str]]:
+        """Warnings from a worker would be lost, or else repeated hundreds of times."""
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            members = self.members(unit)
+        notices = [str(w.message) for w in caught if issubclass(w.category, UserWarning)]
+        return members, list(dict.fromkeys(notices))
+
+
+def _described(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def _loo_labels(members: Mapping[str, Member], by: Any) -> dict[str, Any]:
+    if by is None:
+        return {}
+    data = {name: data_of(member) for name, member in members.items()}
+    return labels_by_model(data, {name: constants_of(m) for name, m in members.items()}, by)
+
+
+def _score_model(
+    member: Member,
+    known: Measurement | None,
+    settings: Settings,
+    seed: int,
+    row: Row,
+    notes: list[str],
+) -> Evidence | None:
+    """Fill in `row` and `notes`, and return the full evidence if there is a use for it."""
+    wanted = [criterion for criterion in settings.criteria if criterion in BEST_FIT]
+    if settings.fingerprinted:
+        row["fingerprint"] = fingerprint(member)
+    if isinstance(member, Evidence):
+        if wanted:
+            raise ModelError(f"A finished Evidence has no {wanted[0]}. Return the model itself.")
+        row.update(evidence=member.log_evidence, se=member.se, reliable=member.reliable)
+        notes += member.warnings
+        return member if settings.needs_draws else None
+
+    row["shapes"], full = _shapes(member), None
+    try:
+        if known is not None:
+            row.update(evidence=known.value, se=known.se, reliable=True)
+        elif "evidence" in settings.criteria or settings.needs_draws:
+            fit = fit_model(member, settings.options, seed)
+            value, se = fit.result.estimate
+            row.update(evidence=value, se=se, reliable=not fit.result.doubts)
+            notes += fit.result.doubts + fit.result.notes
+            full = evidence_from(fit, settings.options, seed) if settings.needs_draws else None
+        if wanted:
+            rng = np.random.default_rng(derived_seed(seed, "best fit"))
+            found = criteria_of(member, rng, wanted)
+            row.update({criterion: found[criterion] for criterion in wanted})
+            notes += found["warnings"]
+    except ZeroEvidenceError:
+        row.update(dict.fromkeys(PREDICTIVE, -np.inf), **dict.fromkeys(BEST_FIT, np.inf))
+        row.update(evidence=-np.inf, se=0.0, reliable=False)
+    return full
+
+
+def _score_predictions(
+    name: str, full: Evidence, labels: Mapping[str, Any], settings: Settings, row: Row
+) -> list[str]:
+    if not set(settings.criteria) & set(PREDICTIVE):
+        return []
+    predictions = predict({name: full}, labels, lambda count: None)
+    if predictions.scores:
+        total = totals(predictions.scores, []).loc[name]
+        row.update(loo=total["elpd_loo"], waic=total["elpd_waic"])
+    return predictions.notes
+
+
+def _without_model(full: Evidence) -> Evidence:
+    """As it would come back from a worker."""
+    return Evidence(**full.__getstate__())
+
+
+def _shapes(model: CompiledModel) -> str:
+    return ", ".join(f"{rv.name} {shape}" for rv, shape in model.layout.shapes.items()) or "none"
+
+
+def fingerprint(member: Member) -> float:
+    """A number that changes with the prior, the likelihood or the data, whatever the code."""
+    if isinstance(member, Evidence):
+        return member.log_evidence
+    rng = np.random.default_rng(0)
+    with np.errstate(all="ignore"):
+        points = member.target().draw_prior(FINGERPRINT_POINTS, rng)
+        terms = member.prior_terms + member.likelihood_terms
+        values = np.hstack([flattened(chunk) for chunk in member.log_terms(points, terms)])
+    squashed = np.nan_to_num(np.arcsinh(values), nan=1.0, posinf=2.0, neginf=3.0)
+    return float(np.sum(squashed * rng.normal(size=squashed.shape)))
