@@ -1,0 +1,63 @@
+"""How many directions in a model's parameter space the data can tell apart."""
+
+import numpy as np
+
+from occam_pymc.arrays import Array
+from occam_pymc.estimators.climbing import derivatives
+from occam_pymc.target.compiled import flattened
+from occam_pymc.toolbox.optimum import Search
+
+PROBES = 5
+STEP = 2e-3
+LEAST_SENSITIVITY = 1e-6
+LEAST_CURVATURE = 0.1
+
+
+def count_identified(search: Search, rng: np.random.Generator) -> int:
+    """The rank of the map from parameters to predictions, near the best fit but off its edges.
+
+    An edge or a tie at the best fit is a fact about the data, not about the model.
+    """
+    optimum, d = search.most_likely, search.model.layout.dimension
+    if not d:
+        return 0
+    around = optimum.folded + rng.normal(0, 0.3, (PROBES, d)) @ optimum.basis
+    ranks = [_rank(search, point, optimum.basis) for point in around]
+    rank = int(np.median([rank for rank in ranks if rank >= 0] or [search.parameters.count]))
+    if _has_joint_terms(search):
+        rank = max(rank, _curved_directions(search))
+    return min(rank, search.parameters.count)
+
+
+def _rank(search: Search, folded: Array, basis: Array) -> int:
+    """-1 if the model has no value around this point."""
+    model, responses = search.model, search.responses
+    offsets = STEP * np.array([1, -1, 2, -2])[:, None, None] * basis
+    points = search.folding.points((folded + offsets).reshape(-1, len(folded)))
+    terms = np.hstack([flattened(c) for c in model.log_terms(points, model.likelihood_terms)])
+    spread = np.std(responses.values) if len(responses.values) > 1 else 1.0
+    rows = np.vstack([terms, responses.expected_values(points) / (spread or 1.0)])
+    up, down, far_up, far_down = np.hsplit(rows, 4)
+    jacobian = (8 * (up - down) - (far_up - far_down)) / (12 * STEP)
+    jacobian = jacobian[np.isfinite(jacobian).all(axis=1)]
+    if not len(jacobian):
+        return -1
+    return int(np.sum(np.linalg.svd(jacobian, compute_uv=False) > LEAST_SENSITIVITY))
+
+
+def _has_joint_terms(search: Search) -> bool:
+    """One term for many values, such as a Potential's, shows only one direction at a time."""
+    return bool(search.model.terms.likelihood_potentials) or any(
+        v.unit_ndim < v.values.ndim and np.isnan(v.trials).all() for v in search.responses.data
+    )
+
+
+def _curved_directions(search: Search) -> int:
+    def objective(folded: Array) -> Array:
+        return search.log_likelihood(search.folding.points(folded))
+
+    point = search.most_likely.folded[None]
+    _, curvature, _ = derivatives(
+        objective, point, objective(point), search.most_likely.basis[None]
+    )
+    return int(np.sum(np.linalg.eigvalsh(curvature[0]) > LEAST_CURVATURE))

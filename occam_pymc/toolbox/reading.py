@@ -1,0 +1,70 @@
+"""What the tools share: reading their models, and checking their arguments."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from occam_pymc.errors import EvidenceWarning, ModelError
+from occam_pymc.options import derived_seed
+from occam_pymc.same_data import check_same_data
+from occam_pymc.target import CompiledModel, compile_model
+from occam_pymc.target.observations import describe_data
+
+type Roles = Mapping[str, str] | None
+
+LONE_NAME = "model"
+
+
+def named(models: Any) -> dict[str, Any]:
+    """A dict of models, from such a dict or from one model."""
+    models = models if isinstance(models, Mapping) else {LONE_NAME: models}
+    if not models or not all(isinstance(name, str) for name in models):
+        raise TypeError('Pass a model, or a dict of names and models such as {"FLMP": flmp}.')
+    return dict(models)
+
+
+def compile_all(models: Mapping[str, pm.Model], roles: Roles) -> dict[str, CompiledModel]:
+    """For the tools that give the prior no weight, and so do not mind an improper one."""
+    compiled, unused = {}, set(roles or {})
+    for name, model in models.items():
+        present = {potential.name for potential in getattr(model, "potentials", ())}
+        own = {key: role for key, role in (roles or {}).items() if key in present}
+        label = "The model" if name == LONE_NAME else f"Model {name!r}"
+        compiled[name], unused = compile_model(model, label, own), unused - present
+    if unused:
+        raise ModelError(f"potentials= names {min(unused)!r}, but no model has such a Potential.")
+    return compiled
+
+
+def compile_rivals(models: Mapping[str, pm.Model], roles: Roles) -> dict[str, CompiledModel]:
+    compiled = compile_all(models, roles)
+    check_same_data({name: describe_data(model) for name, model in compiled.items()})
+    return compiled
+
+
+def stream(seed: int, *names: object) -> np.random.Generator:
+    return np.random.default_rng(derived_seed(seed, *names))
+
+
+def check_count(value: Any, name: str, least: int) -> None:
+    if value is not None and (
+        not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least
+    ):
+        raise ValueError(f"{name} is {value!r}. Pass a whole number from {least} up.")
+
+
+def check_sample_size(value: Any) -> None:
+    if value is not None and (
+        not isinstance(value, Real) or isinstance(value, bool) or not 1 <= float(value) < np.inf
+    ):
+        raise ValueError(f"sample_size is {value!r}. Pass one number, from 1 up.")
+
+
+def warn(messages: Iterable[str]) -> None:
+    """A script that only reads the numbers must still hear what is wrong with them."""
+    for message in messages:
+        warnings.warn(message, EvidenceWarning, stacklevel=3)
