@@ -69,7 +69,7 @@ class Search:
 
     @cached_property
     def most_likely(self) -> Optimum:
-        optimum = self._maximise(self.log_likelihood)
+        optimum = self.maximise(self.log_likelihood)
         if self._has_collapsed(optimum):
             raise NoOptimumError(
                 self.model.label,
@@ -96,7 +96,7 @@ class Search:
             # A normal likelihood with its best variance, and so free of the data's units.
             return -len(values) / 2 * np.log(self.squared_error(points) / floor + 1)
 
-        return self._maximise(closeness)
+        return self.maximise(closeness)
 
     def log_likelihood(self, points: Array) -> Array:
         return self.model.log_sum(points, self.model.likelihood_terms)
@@ -145,7 +145,7 @@ class Search:
         folded = self.folding.folded(draws.points[np.isfinite(draws.log_likelihood)])
         return folded[np.isfinite(folded).all(axis=1)]
 
-    def _maximise(self, function: Objective) -> Optimum:
+    def maximise(self, function: Objective) -> Optimum:
         objective, candidates, d = self._inside_support(function), self._candidates, self._dimension
         heights = objective(candidates)
         if not np.isfinite(heights).any():

@@ -9,7 +9,8 @@ import numpy as np
 import pymc as pm
 
 from occam_pymc.errors import EvidenceWarning, ModelError
-from occam_pymc.options import derived_seed
+from occam_pymc.model_sets import read_models
+from occam_pymc.options import Options, derived_seed
 from occam_pymc.same_data import check_same_data
 from occam_pymc.target import CompiledModel, compile_model
 from occam_pymc.target.observations import describe_data
@@ -43,6 +44,16 @@ def compile_all(models: Mapping[str, pm.Model], roles: Roles) -> dict[str, Compi
 def compile_rivals(models: Mapping[str, pm.Model], roles: Roles) -> dict[str, CompiledModel]:
     compiled = compile_all(models, roles)
     check_same_data({name: describe_data(model) for name, model in compiled.items()})
+    return compiled
+
+
+def read_for_evidence(models: Any, options: Options) -> dict[str, CompiledModel]:
+    """Check the models as `compare` does."""
+    compiled = {}
+    for name, member in read_models(named(models), options).items():
+        if not isinstance(member, CompiledModel):
+            raise TypeError(f"Model {name!r} is a finished Evidence. Pass the pm.Model itself.")
+        compiled[name] = member
     return compiled
 
 
