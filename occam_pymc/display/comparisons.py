@@ -64,14 +64,20 @@ def reliable_differences(table: pd.DataFrame) -> pd.Series:
     return table["loo_reliable"] & table["loo_reliable"][table["elpd_diff"] == 0].all()
 
 
+def evidence_columns(table: pd.DataFrame) -> dict[str, list[str]]:
+    columns = {"Log evidence": with_errors(table["log_evidence"], table["se"], table["reliable"])}
+    if len(table) > 1:
+        factors = map(from_log, -table["log_bf"])
+        columns["BF against"] = list(map(flagged, factors, reliable_factors(table)))
+    return columns
+
+
 def comparison_report(result: Comparison) -> Report:
     table = result.table
-    names, trusted = list(table.index), reliable_factors(table)
+    names = list(table.index)
     priors = [result.prior_probabilities[name] for name in names]
-    columns = {"Log evidence": with_errors(table["log_evidence"], table["se"], table["reliable"])}
-    legend = MONTE_CARLO
+    columns, legend = evidence_columns(table), MONTE_CARLO
     if len(names) > 1:
-        columns["BF against"] = list(map(flagged, map(from_log, -table["log_bf"]), trusted))
         legend += f" BF against is the Bayes factor for {names[0]} over each model."
         if np.ptp(priors) > 0:
             columns["Prior"] = [numbers.significant(prior) for prior in priors]

@@ -12,6 +12,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from occam_pymc.display.numbers import UNRELIABLE, flagged
 from occam_pymc.display.paper import latex_text
@@ -24,6 +25,7 @@ DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 0}
 LONGEST_LINE = 28
 MOST_TICKS = 30
+MOST_PANELS = 60
 
 
 class ResultFigure(Figure):
@@ -85,6 +87,18 @@ def points(
             ax.errorbar(x[chosen], y[chosen], fillstyle=fill, **look, **bars)
 
 
+def off_the_scale(ax: Axes, x: Any, y: Any) -> None:
+    """Arrowheads at the edge for infinite values, which a zero evidence gives."""
+    for value, edge, marker in ((np.inf, 1, "^"), (-np.inf, 0, "v")):
+        if len(places := np.asarray(x)[np.asarray(y) == value]):
+            look = {"transform": ax.get_xaxis_transform(), "clip_on": False, "fillstyle": "none"}
+            ax.plot(places, [edge] * len(places), marker, color=COLOURS[4], **look)
+
+
+def band(colour: str, alpha: float = 0.25) -> Patch:
+    return Patch(color=colour, alpha=alpha, linewidth=0)
+
+
 def key(number: int, **changes: Any) -> Line2D:
     return Line2D([], [], **style(number) | changes)
 
@@ -110,12 +124,16 @@ def legend(
         figure.legend(handles, names, loc=place, frameon=False, title=title, ncols=columns)
 
 
-def name_rows(ax: Axes, names: Iterable[object], reliable: Iterable[bool]) -> None:
+def name_rows(
+    ax: Axes, names: Iterable[object], reliable: Iterable[bool], grid: bool = True
+) -> None:
     """Put one name on each whole number of the y axis, from the top down."""
     labels = list(map(text, names, reliable))
     ax.set_yticks(range(len(labels)), labels)
-    ax.set_ylim(len(labels) - 0.4, -0.6)
-    ax.grid(axis="y", color="0.5", alpha=0.2, linewidth=0.6)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    ax.grid(False)
+    if grid:
+        ax.grid(axis="y", color="0.5", alpha=0.2, linewidth=0.6)
 
 
 def name_columns(ax: Axes, names: Sequence[str], most: int = MOST_TICKS) -> None:
@@ -132,3 +150,13 @@ def row_height(names: Iterable[object]) -> float:
     """The inches that `name_rows` needs."""
     lines = [text(name).count("\n") + 1 for name in names]
     return 0.7 + len(lines) * (0.16 + 0.15 * max(lines))
+
+
+def check_probability(prob: float) -> None:
+    if not 0 < prob < 1:
+        raise ValueError(f"prob is {prob!r}. Pass a number between 0 and 1, such as 0.9.")
+
+
+def check_panels(count: int, cure: str) -> None:
+    if count > MOST_PANELS:
+        raise ValueError(f"That makes {count:,} panels, and the limit is {MOST_PANELS}. {cure}.")

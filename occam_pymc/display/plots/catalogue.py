@@ -8,14 +8,33 @@ from matplotlib.figure import Figure
 
 from occam_pymc.comparison import Comparison
 from occam_pymc.display.numbers import listed
-from occam_pymc.display.plots import scores
+from occam_pymc.display.plots import groups, parameters, predictions, recovery, scores, sensitivity
+from occam_pymc.display.studies import is_empty
 from occam_pymc.evidences import Evidence
+from occam_pymc.studies import GroupComparison, Recovery, Sensitivity
+from occam_pymc.studies.results import Study
 
 type Plot = Callable[..., Figure]
 
+BY_MODEL: dict[str, Plot] = {
+    "convergence": scores.plot_convergence,
+    "predictions": predictions.plot_predictions,
+    "prior_posterior": parameters.plot_prior_posterior,
+}
 PLOTS: dict[type, dict[str, Plot]] = {
-    Evidence: {"convergence": scores.plot_convergence},
-    Comparison: {"scores": scores.plot_scores, "convergence": scores.plot_convergence},
+    Evidence: BY_MODEL,
+    Comparison: {"scores": scores.plot_scores, **BY_MODEL},
+    GroupComparison: {
+        "groups": groups.plot_groups,
+        "probabilities": groups.plot_probabilities,
+        "frequencies": groups.plot_frequencies,
+    },
+    Recovery: {
+        "confusion": recovery.plot_confusion,
+        "mimicry": recovery.plot_mimicry,
+        "calibration": recovery.plot_calibration,
+    },
+    Sensitivity: {"sensitivity": sensitivity.plot_sensitivity},
 }
 
 
@@ -26,8 +45,10 @@ def plot(result: Any, kind: str | None, options: Mapping[str, Any]) -> Figure:
     kind = next(iter(plots)) if kind is None else kind
     if kind not in plots:
         raise ValueError(f"{name} has no plot {kind!r}. It has {listed(map(repr, plots))}.")
-    subject, *known = inspect.signature(plots[kind]).parameters
-    if subject == "evidences":  # Such a plot serves one model or several.
+    if isinstance(result, Study) and is_empty(result):
+        raise ValueError(f"No {result.unit} has a score for every model. See .failures.")
+    _, *known = inspect.signature(plots[kind]).parameters
+    if kind in BY_MODEL:
         is_single = isinstance(result, Evidence)
         result = {"": result} if is_single else {key: result[key] for key in result.table.index}
     if unknown := sorted(set(options) - set(known)):

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from occam_pymc.comparison import Comparison
@@ -40,8 +39,6 @@ def plot_scores(result: Comparison) -> Figure:
         ax.set(title=title, xlabel=f"{unit} ± 1 se")
         ax.xaxis.set_major_locator(MaxNLocator(4))
         all_reliable &= bool(np.all(reliable | missing))
-    canvas.name_rows(axes[0], table.index, table["reliable"])
-    for ax in axes[1:]:
         canvas.name_rows(ax, table.index, table["reliable"])
     canvas.legend(figure, reliable=all_reliable)
     return figure
@@ -58,7 +55,7 @@ def plot_convergence(evidences: Mapping[str, Evidence]) -> Figure:
     figure.supylabel("log evidence", fontsize="medium")
     entries = [
         ("estimate", canvas.key(0, marker="none")),
-        ("± 1.96 se", Patch(color=canvas.COLOURS[0], alpha=0.25, linewidth=0)),
+        ("± 1.96 se", canvas.band(canvas.COLOURS[0])),
         ("reported", canvas.key(1, marker="none", color="0.55", linewidth=0.8)),
     ]
     canvas.legend(figure, entries, all(result.reliable for result in evidences.values()))
