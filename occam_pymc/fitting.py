@@ -60,7 +60,7 @@ def _thread_pools() -> ThreadpoolController:
 
 
 def one_thread() -> AbstractContextManager[Any]:
-    """The matrices here are too small to gain from threads, and rounding must not depend on them."""
+    """Small matrices gain nothing from threads, and rounding must not depend on them."""
     return _thread_pools().limit(limits=1, user_api="blas")
 
 

@@ -6,7 +6,7 @@ they would multiply. Draws come in mirrored pairs, which cancels skew; with one 
 pair, that is Warp-III (Meng & Schilling, 2002).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from occam_pymc.estimators.funnels import HubWarp, fit_recentring, fit_regressio
 from occam_pymc.estimators.meter import Meter
 
 ELEMENTS_AT_ONCE = 2**16
+WIDER = 1.1
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,14 @@ class BlockProposal:
     mean: Array
     factor: Any  # Block-diagonal: sparse, unless there is one block.
     whitener: Any
+    is_wide: bool = False
     keeps_draws: bool = False  # Whether `integrate` spends time on its weighted draw.
+
+    def widened(self) -> "BlockProposal":
+        """For blocks that are far from Gaussian, whose tails would otherwise go unvisited."""
+        return replace(
+            self, factor=self.factor * WIDER, whitener=self.whitener / WIDER, is_wide=True
+        )
 
     def integrate(
         self, meter: Meter, points: Array, pairs: int, rng: np.random.Generator, given: bool
@@ -109,7 +117,6 @@ def fit_blocks(
     points: Array,
     weights: Array,
     gradients: Array | None = None,
-    inflation: float = 1.0,
 ) -> BlockProposal:
     """Fit to weighted posterior draws, and to the gradients there if there is a single block."""
     features = hub_features(points, weights, blocks.hubs, [])
@@ -130,7 +137,7 @@ def fit_blocks(
             scores = gradients[:, columns] * np.exp(_location((recentring, regression), points)[1])
             covariance = from_gradients(covariance, np.cov(scores.T, aweights=weights))
             mean = mean + covariance @ (shares @ scores)
-        factor = inflation * np.linalg.cholesky(covariance)
+        factor = np.linalg.cholesky(covariance)
         return BlockProposal(blocks, (recentring, regression), mean, factor, np.linalg.inv(factor))
 
     order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
@@ -138,7 +145,7 @@ def fit_blocks(
     for size in np.unique(sizes):
         members = order[sizes[labels[order]] == size].reshape(-1, size)
         stacked = residuals.T[members]
-        factors = inflation * np.linalg.cholesky(shrunk(stacked @ stacked.mT, weights.sum()))
+        factors = np.linalg.cholesky(shrunk(stacked @ stacked.mT, weights.sum()))
         row, column = np.tril_indices(size)
         lower = (factors[:, row, column], np.linalg.inv(factors)[:, row, column])
         entries.append([part.ravel() for part in (*lower, members[:, row], members[:, column])])

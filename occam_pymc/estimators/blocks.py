@@ -67,9 +67,12 @@ def blocks_given(touches: sparse.csr_array, is_hub: Array) -> Blocks:
     return Blocks(labels, sparse.csr_array(entries, shape=(count + 1, len(owners))))
 
 
-def one_block(n_terms: int, is_hub: Array) -> Blocks:
-    summer = sparse.csr_array(np.array([[1.0], [0.0]]) * np.ones(n_terms))
-    return Blocks(np.where(is_hub, -1, 0), summer)
+def one_block(meter: Meter, point: Array, hubs: list[int]) -> Blocks:
+    """All coordinates but the `hubs` as a single block, which is always valid."""
+    assert meter.target.log_terms is not None
+    is_hub = np.isin(np.arange(len(point)), hubs if len(hubs) < len(point) else [])
+    n_terms = len(next(meter.target.log_terms(point[None])))
+    return Blocks(np.where(is_hub, -1, 0), sparse.csr_array([[1.0], [0.0]] * np.ones(n_terms)))
 
 
 def find_blocks(meter: Meter, draws: Array, rng: np.random.Generator) -> Blocks | None:

@@ -50,7 +50,7 @@ class Tempering:
 
 
 def next_temperature(log_likelihood: Array, current: float, keep: float) -> float:
-    """Return the highest temperature up to 1 that keeps the share `keep` of the effective sample."""
+    """The highest temperature up to 1 that keeps the share `keep` of the effective sample."""
     alive = log_likelihood[np.isfinite(log_likelihood)]
     alive = alive - alive.max()
 

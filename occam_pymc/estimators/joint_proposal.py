@@ -1,0 +1,93 @@
+"""A block proposal with a mixture for its hubs, and as many inner draws as its blocks need."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from occam_pymc.arrays import Array, effective_size, resample
+from occam_pymc.estimators.block_proposal import BlockProposal
+from occam_pymc.estimators.blocks import one_block
+from occam_pymc.estimators.bridge import AIM, Bridge, PosteriorSide, bridge_to_precision
+from occam_pymc.estimators.meter import Meter
+from occam_pymc.estimators.mixture import Mixture, fit_mixture
+
+FREE_ELEMENTS = 6_000_000  # Work that is too quick to be worth saving.
+INNER_VARIANCE = 0.5  # Of the log weight, from the blocks' own draws.
+GAUSSIAN_BLOCK_VARIANCE = 0.1
+MAX_PAIRS = 256
+PILOT_DRAWS = 96
+
+
+class JointProposal:
+    """Draws hubs, and weighs each draw by the estimated integral over all blocks."""
+
+    def __init__(
+        self,
+        meter: Meter,
+        proposal: BlockProposal,
+        points: Array,
+        weights: Array,
+        rng: np.random.Generator,
+        most_pairs: int = MAX_PAIRS,
+    ) -> None:
+        self.meter, self.proposal, self.rng = meter, proposal, rng
+        self.hubs = proposal.blocks.hubs
+        self.mixture: Mixture | None = None
+        if self.hubs:
+            size = 2 if weights.sum() > 40 * len(self.hubs) ** 2 else 1
+            self.mixture = fit_mixture(points[:, self.hubs], weights, size)
+        self.pairs = 1
+        count = int(min(PILOT_DRAWS, meter.remaining / 40))
+        if len(proposal.blocks) > 1 and count > 8:
+            pilot = points[resample(np.log(weights), count, rng)]
+            self._plan_pairs(pilot, int(np.clip(meter.remaining / 4000, 1, most_pairs)))
+
+    def _plan_pairs(self, pilot: Array, most_pairs: int) -> None:
+        integrals, _ = self.proposal.integrate(self.meter, np.r_[pilot, pilot], 1, self.rng, False)
+        if (np.isinf(integrals).mean(axis=0) > 0.5).any():
+            # A failed check in one block voids the terms of all, so they cannot be averaged apart.
+            self.proposal = replace(
+                self.proposal, blocks=one_block(self.meter, pilot[0], self.hubs)
+            )
+            return
+        # 2 tanh(gap / 2) is the difference between two estimates over their mean.
+        gaps = np.nan_to_num(2 * np.tanh(np.subtract(*np.hsplit(integrals, 2)) / 2))
+        variances = (gaps**2 / (2 - gaps**2 / 3)).mean(axis=1)
+        if variances.mean() > GAUSSIAN_BLOCK_VARIANCE and not self.proposal.is_wide:
+            self.proposal = self.proposal.widened()
+        self.pairs = int(np.clip(np.ceil(variances.sum() / INNER_VARIANCE), 1, most_pairs))
+
+    def weigh(self, points: Array, given: bool) -> tuple[Array, Array]:
+        """Log weights at the hubs of `points`, and a whole point for each."""
+        parts, drawn = self.proposal.integrate(self.meter, points, self.pairs, self.rng, given)
+        log_hubs = self.mixture.log_density(points[:, self.hubs]) if self.mixture else 0.0
+        return np.nan_to_num(parts.sum(axis=0) - log_hubs, nan=-np.inf, neginf=-np.inf), drawn
+
+    def draw(self, count: int) -> tuple[Array, Array]:
+        normals = self.rng.standard_normal((len(self.hubs), count))
+        return self._from_normals(self.rng.random(count), normals)
+
+    def _from_normals(self, uniforms: Array, normals: Array) -> tuple[Array, Array]:
+        points = np.zeros((self.meter.target.dimension, len(uniforms))).T
+        if self.mixture:
+            points[:, self.hubs] = self.mixture.draw(uniforms, normals, self.rng)
+        return self.weigh(points, given=False)
+
+    def plan(self, pilot_log_weights: Array, target_se: float) -> float:
+        """How many draws should reach the target."""
+        variance = len(pilot_log_weights) / max(effective_size(pilot_log_weights), 1) - 1
+        free = np.clip(FREE_ELEMENTS / self.meter.target.cost / (2 * self.pairs), 1536, 24_576)
+        return float(max(free, variance / (AIM * target_se) ** 2))
+
+    def bridge(self, side: PosteriorSide, planned: float, target_se: float) -> Bridge:
+        return bridge_to_precision(
+            self.meter,
+            lambda uniforms, normals: self._from_normals(uniforms, normals)[0],
+            side,
+            max(1, len(self.hubs)),
+            planned,
+            target_se,
+            self.rng,
+            cost=2 * self.pairs,
+            width=self.meter.target.dimension,
+        )
