@@ -12,7 +12,7 @@ from occam_pymc.estimators.chains import Chains
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.nuts import sample_nuts
 from occam_pymc.estimators.result import Result
-from occam_pymc.estimators.tempered_bridge import STARVED, search_prior, tempered_bridge
+from occam_pymc.estimators.tempered_bridge import STARVED, starting_points, tempered_bridge
 from occam_pymc.target import CompiledModel
 from occam_pymc.target.gradients import batched_gradient, compile_for_nuts
 
@@ -45,7 +45,7 @@ def nuts_route(
     if meter.remaining < FEWEST_EVALUATIONS:  # Too few for NUTS even to warm up.
         result = tempered_bridge(meter, target_se, rng)
         return replace(result, doubts=result.doubts or (STARVED,))
-    starts = _starts(meter, rng)
+    starts = starting_points(meter, rng)
     sample = partial(sample_nuts, meter, compile_for_nuts(model), starts, rng)
     if find_blocks(meter, starts, rng):
         chains = sample(**HIERARCHY_RUN)
@@ -60,14 +60,3 @@ def nuts_route(
         if not chains.doubts() or meter.remaining < 4 * meter.used:
             break
     return given_chains_route(chains, model, meter, target_se, rng)
-
-
-def _starts(meter: Meter, rng: np.random.Generator) -> Array:
-    """The better of some prior draws, drawn towards their median, since NUTS stalls far out."""
-    draws = search_prior(meter, 256, rng)
-    draws = draws[np.isfinite(draws.log_likelihood)]
-    centre = np.median(draws.points, axis=0)
-    nearer = meter.evaluate(centre + np.clip(draws.points[:64] - centre, -2, 2) / 2)
-    best = nearer if np.isfinite(nearer.log_likelihood).sum() >= 16 else draws
-    order = np.argsort(-best.log_density())
-    return best.points[order[: min(16, np.isfinite(best.log_likelihood).sum())]]

@@ -16,7 +16,7 @@ from occam_pymc.errors import ModelError, ZeroEvidenceError
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.replicated_smc import replicated_smc
 from occam_pymc.estimators.result import Measurement, Result
-from occam_pymc.estimators.tempered_bridge import tempered_bridge
+from occam_pymc.estimators.tempered_blocks import default_bridge
 from occam_pymc.estimators.undefined import hidden_share
 from occam_pymc.options import Options
 from occam_pymc.prior_routes import PRIOR_ROUTES
@@ -28,7 +28,7 @@ from occam_pymc.user_draws import read_chains
 type Route = Callable[[CompiledModel, Meter, float, np.random.Generator], Result]
 
 ROUTES: dict[str, Route] = {
-    "bridge": lambda model, *rest: tempered_bridge(*rest),
+    "bridge": lambda model, *rest: default_bridge(*rest),
     "smc": lambda model, *rest: replicated_smc(*rest),
     "nuts": nuts_route,
     **PRIOR_ROUTES,
@@ -138,7 +138,7 @@ def _estimate_mass(
 ) -> Result:
     label = unknown.prior.label
     try:
-        result = tempered_bridge(meter, target_se, rng)
+        result = default_bridge(meter, target_se, rng)
     except ZeroEvidenceError:
         raise ModelError(
             f"{label} has a prior that {unknown.names} rules out at all {meter.used:,} points "

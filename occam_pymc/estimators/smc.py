@@ -23,7 +23,6 @@ POOLED_SWEEPS = 4
 # Slow moves let thin arms of the posterior die out. A stage that needs this many sweeps is
 # followed by one with a richer proposal and more particles.
 SLOW_SWEEPS = 4
-MAX_GROWTH = 8
 MAX_GROWN_ELEMENTS = 100_000
 MAX_STAGES = 2000
 
@@ -69,7 +68,12 @@ def next_temperature(log_likelihood: Array, current: float, keep: float) -> floa
 
 
 def temper(
-    meter: Meter, draws: Particles, count: int, care: float, rng: np.random.Generator
+    meter: Meter,
+    draws: Particles,
+    count: int,
+    care: float,
+    rng: np.random.Generator,
+    growth: int = 1,
 ) -> Tempering:
     """Carry `count` particles from the prior `draws` to the posterior.
 
@@ -82,7 +86,7 @@ def temper(
             count,
             int(
                 min(
-                    MAX_GROWTH * count,
+                    growth * count,
                     MAX_GROWN_ELEMENTS / meter.target.dimension,
                     meter.remaining / 500,
                 )

@@ -33,6 +33,7 @@ class Effort:
     proposal_draws: int
     care: float = 1.0
     rounds: int = 1
+    growth: int = 8  # How far the population may grow where moves are slow.
 
     def raised(self) -> "Effort":
         return Effort(
@@ -70,7 +71,7 @@ def explore(meter: Meter, effort: Effort, rng: np.random.Generator) -> tuple[Tem
     draws = search_prior(meter, int(min(effort.prior_draws, meter.remaining / 4)), rng)
     count = int(min(effort.particles, meter.remaining / 16))
     count = max(1, count // CHAINS) * CHAINS
-    tempering = temper(meter, draws, count, effort.care, rng)
+    tempering = temper(meter, draws, count, effort.care, rng, effort.growth)
     is_full = count > effort.particles - CHAINS and len(draws) >= effort.prior_draws
     return replace(tempering, finished=tempering.finished and is_full), draws
 
@@ -86,6 +87,17 @@ def search_prior(meter: Meter, count: int, rng: np.random.Generator) -> Particle
     if not np.isfinite(draws.log_likelihood).any():
         raise ZeroEvidenceError
     return draws
+
+
+def starting_points(meter: Meter, rng: np.random.Generator) -> Array:
+    """The better of some prior draws, drawn towards their median, where the density is tame."""
+    draws = search_prior(meter, 256, rng)
+    draws = draws[np.isfinite(draws.log_likelihood)]
+    centre = np.median(draws.points, axis=0)
+    nearer = meter.evaluate(centre + np.clip(draws.points[:64] - centre, -2, 2) / 2)
+    best = nearer if np.isfinite(nearer.log_likelihood).sum() >= 16 else draws
+    order = np.argsort(-best.log_density())
+    return best.points[order[: min(16, np.isfinite(best.log_likelihood).sum())]]
 
 
 def find_lost_modes(

@@ -14,6 +14,7 @@ from occam_pymc.evidences import Evidence
 from occam_pymc.fitting import Fit, one_thread
 from occam_pymc.options import derived_seed
 from occam_pymc.predictive.importance import ELEMENTS_AT_ONCE, importance_scores
+from occam_pymc.predictive.integration import has_missing_parameters, integrate_own_parameters
 
 GOOD_K = 0.7
 MAX_REFITS = 40
@@ -48,7 +49,7 @@ def predictive_scores(
         scores = (
             _stored_scores(result, groups)
             if fit is None
-            else fit_scores(fit, groups, result.random_seed, report)
+            else fit_scores(fit, groups, result.random_seed, labels is not None, report)
         )
     scores["reliable"] &= result.reliable
     return scores if index is None else scores.set_axis(index)
@@ -68,6 +69,7 @@ def fit_scores(
     fit: Fit,
     groups: sparse.csr_array,
     seed: int,
+    by_label: bool,
     report: Callable[[int], None] = lambda count: None,
 ) -> pd.DataFrame:
     """Scores for `groups`, a matrix that sums the pointwise terms into what is left out."""
@@ -81,7 +83,17 @@ def fit_scores(
 
     scores = importance_scores(chunks, len(points))
     rng = np.random.default_rng(derived_seed(seed, "loo"))
-    failed = (scores["pareto_k"] > GOOD_K).to_numpy() | _bound_the_posterior(fit, groups, step, rng)
+    bounding = _bound_the_posterior(fit, groups, step, rng)
+    # WAIC for single observations keeps its usual meaning, given each one's own parameters.
+    is_marginal = by_label or has_missing_parameters(fit)
+    if (is_marginal or (scores["pareto_k"] > GOOD_K).any()) and (
+        integrated := integrate_own_parameters(fit, groups, rng, report)
+    ):
+        draws = integrated.log_likelihood
+        better = importance_scores(lambda: iter([draws]), draws.shape[1]).set_axis(integrated.rows)
+        columns = list(better) if is_marginal else ["elpd_loo", "pareto_k"]
+        scores.loc[integrated.rows, columns] = better[columns]
+    failed = (scores["pareto_k"] > GOOD_K).to_numpy() | bounding
     refitted, elpd = np.zeros(len(scores), dtype=bool), scores["elpd_loo"].to_numpy().copy()
     if failed.sum() <= MAX_REFITS and points.shape[1] <= MAX_REFIT_DIMENSION:
         for group in np.flatnonzero(failed):

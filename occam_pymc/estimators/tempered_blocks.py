@@ -1,0 +1,54 @@
+"""The default route for a small hierarchy: SMC explores, and a block proposal measures.
+
+Several funnels at once are more than a mixture can follow, but a hierarchy's blocks are
+simple given its hubs.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from occam_pymc.estimators.blocks import find_blocks
+from occam_pymc.estimators.chain_bridge import polish_and_bridge
+from occam_pymc.estimators.chains import Chains
+from occam_pymc.estimators.meter import Meter
+from occam_pymc.estimators.result import Measurement, Result
+from occam_pymc.estimators.tempered_bridge import (
+    explore,
+    find_lost_modes,
+    first_effort,
+    starting_points,
+    tempered_bridge,
+)
+
+FEWEST_DIMENSIONS = 13
+FEWEST_EVALUATIONS = 500_000
+
+
+def default_bridge(meter: Meter, target_se: float, rng: np.random.Generator) -> Result:
+    """Use blocks where the model has them, and the general route if that raises any doubt."""
+    is_large = meter.target.dimension >= FEWEST_DIMENSIONS and meter.remaining >= FEWEST_EVALUATIONS
+    if is_large and find_blocks(meter, starting_points(meter, rng), rng):
+        half = Meter(meter.target, meter.remaining / 2, meter.charge)
+        result = _tempered_blocks(half, target_se, rng)
+        meter.undefined += half.undefined
+        if result and not result.doubts:
+            return result
+    return tempered_bridge(meter, target_se, rng)
+
+
+def _tempered_blocks(meter: Meter, target_se: float, rng: np.random.Generator) -> Result | None:
+    effort = replace(first_effort(meter, target_se), growth=1)
+    tempering, prior_draws = explore(meter, effort, rng)
+    _, population, lost = find_lost_modes(meter, tempering, prior_draws, effort, rng)
+    if lost is None:
+        return None
+    points = population.particles.points if lost else tempering.draws.points
+    if (blocks := find_blocks(meter, points, rng)) is None:
+        return None
+    result = polish_and_bridge(meter, Chains(points[None]), blocks, target_se, rng)
+    smc = Measurement(tempering.log_evidence, tempering.se)
+    # SMC falls short in funnels. If it is ahead, polishing has lost something that it saw.
+    if smc.value > result.estimate.value and smc.disagrees_with(result.estimate, 4, slack=0.1):
+        return None
+    return replace(result, estimates={"smc": smc, **result.estimates})
