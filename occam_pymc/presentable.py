@@ -41,6 +41,11 @@ class Presentable:
 
             - `Comparison`: "scores", "predictions", "prior_posterior", "convergence".
             - `Evidence`: "convergence", "predictions", "prior_posterior".
+            - `Complexity`: "tradeoff", "shares".
+            - `CrossValidation`: "scores".
+            - `GroupComparison`: "groups", "probabilities", "frequencies".
+            - `Recovery`: "confusion", "mimicry", "calibration".
+            - `Sensitivity`: "sensitivity".
         **options
             Those of the kind, as the manual's page on plots lists them.
 

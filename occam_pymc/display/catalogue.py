@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from occam_pymc.comparison import Comparison
-from occam_pymc.display import comparisons, studies
+from occam_pymc.display import comparisons, studies, toolbox
 from occam_pymc.display.report import Report
 from occam_pymc.evidences import Evidence
 from occam_pymc.studies import GroupComparison, Recovery, Sensitivity
+from occam_pymc.toolbox import BestFit, Complexity, CrossValidation, LikelihoodRatioTest
 
 REPORTS: dict[type, Callable[[Any], Report]] = {
     Evidence: comparisons.evidence_report,
@@ -15,10 +16,12 @@ REPORTS: dict[type, Callable[[Any], Report]] = {
     GroupComparison: studies.group_report,
     Recovery: studies.recovery_report,
     Sensitivity: studies.sensitivity_report,
+    BestFit: toolbox.best_fit_report,
+    LikelihoodRatioTest: toolbox.likelihood_ratio_report,
+    Complexity: toolbox.complexity_report,
+    CrossValidation: toolbox.cross_validation_report,
 }
 
 
 def report_of(result: Any) -> Report:
-    if type(result) not in REPORTS:
-        return Report(type(result).__name__, [], [], getattr(result, "warnings", ()))
     return REPORTS[type(result)](result)

@@ -8,12 +8,14 @@ import numpy as np
 from occam_pymc.comparison import Comparison
 from occam_pymc.display.numbers import counted, listed
 from occam_pymc.display.studies import criterion_name
+from occam_pymc.display.toolbox import FITS
 from occam_pymc.evidences import Evidence
 from occam_pymc.options import derived_seed
 from occam_pymc.presentable import Presentable
 from occam_pymc.studies.group_comparison import GroupComparison
 from occam_pymc.studies.recovery import Recovery
 from occam_pymc.studies.results import Study
+from occam_pymc.toolbox import BestFit, Complexity, CrossValidation, LikelihoodRatioTest
 
 BRIDGE = "bridge sampling (Meng & Wong, 1996)"
 ESTIMATORS = {
@@ -44,7 +46,42 @@ def _sentences(result: Any) -> list[str]:
             return [*_evidences(result.evidences), *_comparison(result)]
         case Study():
             return _study(result)
-    return []
+        case BestFit():
+            starts = counted(result.n_starts, "start")
+            return [
+                f"Parameters were estimated by {FITS[result.method]} within the support of the "
+                f"prior, from {starts}.",
+                *_doubts("the fit", {"the model": result.reliable}),
+            ]
+        case LikelihoodRatioTest():
+            return [
+                "The nested models were compared by a likelihood-ratio test. Its degrees of "
+                f"freedom, {result.df}, were the difference in the numbers of identified parameters.",
+                *_doubts("the p value", {"the test": result.reliable}),
+            ]
+        case Complexity():
+            return [
+                f"The log marginal likelihood of {listed(result.table.index)} was split into the "
+                "maximum log likelihood and a complexity, which the Laplace approximation divided "
+                "among the number of parameters, the functional form and the parameter range "
+                "(Myung & Pitt, 1997).",
+                _errors(result.table["se"]),
+                *_doubts("the estimate", result.table["reliable"]),
+            ]
+        case CrossValidation():
+            return [
+                f"We cross-validated {listed(result.table.index)} by refitting, with "
+                f"{counted(len(result.pointwise), 'observation')} held out in "
+                f"{counted(len(result.folds), 'fold')}.",
+                _errors(result.table["mc_se"]),
+                *_doubts("the score", result.table["reliable"]),
+            ]
+    raise TypeError(f"{type(result).__name__} has no methods paragraph.")
+
+
+def _doubts(what: str, reliable: Mapping[str, bool]) -> list[str]:
+    doubted = [name for name, is_reliable in reliable.items() if not is_reliable]
+    return [f"Diagnostics marked {what} of {listed(doubted)} as unreliable."] if doubted else []
 
 
 def _software(result: Presentable) -> str:
@@ -76,8 +113,7 @@ def _evidences(evidences: Mapping[str, Evidence]) -> list[str]:
         for estimator, names in by_estimator.items()
     ]
     sentences.append(_errors(result.se for result in evidences.values()))
-    if doubted := [name for name, result in evidences.items() if not result.reliable]:
-        sentences.append(f"Diagnostics marked the estimate for {listed(doubted)} as unreliable.")
+    sentences += _doubts("the estimate", {name: e.reliable for name, e in evidences.items()})
     if improper := next(iter(evidences.values())).improper:
         sentences.append(
             f"The prior on {listed(improper)} was improper, so only Bayes factors between models "
@@ -103,8 +139,7 @@ def _comparison(result: Comparison) -> list[str]:
             "Pareto-smoothed importance sampling (Vehtari, Gelman & Gabry, 2017)"
             + (f", with {counted(refits, 'refit')} in all where that failed." if refits else ".")
         )
-        if doubted := [name for name, table in scores.items() if not table["reliable"].all()]:
-            sentences.append(f"Diagnostics marked the LOO of {listed(doubted)} as unreliable.")
+        sentences += _doubts("the LOO", {name: t["reliable"].all() for name, t in scores.items()})
     return sentences
 
 

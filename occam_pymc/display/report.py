@@ -33,7 +33,8 @@ class Table:
 
     @property
     def notes(self) -> list[str]:
-        is_flagged = any(cell.endswith(UNRELIABLE) for row in self.rows for cell in row)
+        rows = [[self.caption], *self.rows]
+        is_flagged = any(cell.endswith(UNRELIABLE) for row in rows for cell in row)
         return [note for note in (self.legend, UNRELIABLE_NOTE * is_flagged) if note]
 
     def frame(self) -> pd.DataFrame:

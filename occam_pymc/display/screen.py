@@ -18,7 +18,7 @@ POWER_OF_TEN = re.compile(r"× 10\^(-?\d+)")
 # Colours are inherited or translucent, so that any theme shows through. Styles are inline,
 # because GitHub and untrusted notebooks drop style sheets.
 RULE = "1px solid rgba(128,128,128,.6)"
-CELL = "padding:.25em .7em;white-space:nowrap;font-variant-numeric:tabular-nums"
+CELL = "padding:.25em .7em;white-space:pre;font-variant-numeric:tabular-nums"
 WARNING = "margin:.4em 0;padding:.3em .7em;border-left:4px solid #e69f00;background:#e69f0022"
 
 
@@ -75,9 +75,13 @@ def _wrapped(text: str, bullet: str = "") -> str:
 
 
 def _grid(table: Table) -> list[str]:
-    names, *numbers = zip(table.header, *table.rows, strict=True)
-    columns = [_padded(names, left=True), *(_padded(_hanging(c), left=False) for c in numbers)]
+    columns = [_padded(column, left=k == 0) for k, column in enumerate(_columns(table))]
     return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+
+
+def _columns(table: Table) -> list[Sequence[str]]:
+    names, *numbers = zip(table.header, *table.rows, strict=True)
+    return [names, *map(_hanging, numbers)]
 
 
 def _hanging(column: Sequence[str]) -> Sequence[str]:
@@ -100,9 +104,9 @@ def _width(character: str) -> int:
 
 
 def _markup(text: str) -> str:
-    # JupyterLab ignores the classes above, but never pairs dollars across elements.
-    text = escape(text).replace("$", "<span>$</span>")
-    return POWER_OF_TEN.sub(r"× 10<sup>\1</sup>", text)
+    # JupyterLab ignores the classes above, but never pairs delimiters across elements.
+    text = re.sub(r"[$\\]", r"<span>\g<0></span>", escape(text))
+    return POWER_OF_TEN.sub(r'× 10<sup style="line-height:0">\1</sup>', text)
 
 
 def _block(text: str, style: str) -> str:
@@ -118,10 +122,13 @@ def _html_table(table: Table) -> str:
         )
         return f"<tr>{inside}</tr>"
 
-    head = row(table.header, "th", f"border-bottom:{RULE}")
-    body = "".join(row(cells, "td") for cells in table.rows)
-    style = f"border-collapse:collapse;color:inherit;margin:.5em 0;border-bottom:{RULE}"
+    header, *rows = zip(*_columns(table), strict=True)
+    head = row(header, "th", f"border-bottom:{RULE}")
+    body = "".join(row(cells, "td") for cells in rows)
+    style = (
+        f"border-collapse:collapse;color:inherit;font:inherit;margin:.5em 0;border-bottom:{RULE}"
+    )
     return (
-        f'<div style="overflow-x:auto"><table style="{style}">'
+        f'<div style="overflow-x:auto;scrollbar-color:gray transparent"><table style="{style}">'
         f"<thead>{head}</thead><tbody>{body}</tbody></table></div>"
     )

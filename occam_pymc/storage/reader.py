@@ -9,12 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from occam_pymc.arrays import Array
-from occam_pymc.storage.schema import UnknownContent, records
+from occam_pymc.storage.schema import RECORDS, UnknownContent
 
 
 class Reader:
     def __init__(self, file: h5netcdf.File) -> None:
-        self._file, self._records = file, records()
+        self._file = file
         self._results: dict[int, Any] = {}
         self._builders: dict[str, Any] = {
             "record": self._record,
@@ -56,9 +56,9 @@ class Reader:
     def _record(
         self, kind: str, fields: dict[str, Any], id: int | None = None, versions: Any = None
     ) -> Any:
-        if kind not in self._records:
+        if kind not in RECORDS:
             raise UnknownContent(f"a result of kind {kind!r}")
-        value = self._records[kind].build({name: self.read(node) for name, node in fields.items()})
+        value = RECORDS[kind].build({name: self.read(node) for name, node in fields.items()})
         if id is not None:
             value.__dict__["_versions"] = versions
             self._results[id] = value

@@ -15,8 +15,11 @@ from occam_pymc.comparison import Comparison
 from occam_pymc.evidences import Estimate, Evidence
 from occam_pymc.predictive.alignment import Predictions
 from occam_pymc.predictive.scores import predictive_scores
-from occam_pymc.presentable import Presentable
+from occam_pymc.studies.group_comparison import GroupComparison
+from occam_pymc.studies.recovery import Recovery
+from occam_pymc.studies.sensitivities import Sensitivity
 from occam_pymc.target.observations import Observations, Observed
+from occam_pymc.toolbox import BestFit, Complexity, CrossValidation, LikelihoodRatioTest
 
 
 class UnknownContent(Exception):
@@ -70,6 +73,8 @@ def _scores(result: Evidence) -> pd.DataFrame | None:
     return None if isinstance(scores, str) else scores
 
 
+STUDY = "criteria prior_probabilities random_seed draws"
+STUDY_TABLES = {"labels": "_labels", "fits": "_fits", "settings": "_settings"}
 RECORDS = {
     "estimate": Record(Estimate, "value se reliable"),
     "evidence": Record(
@@ -90,14 +95,22 @@ RECORDS = {
         Comparison, "evidences prior_probabilities random_seed", {"predictions": "_predictions"}
     ),
     "predictions": Record(Predictions, "scores paired notes"),
+    "group_comparison": Record(GroupComparison, STUDY, STUDY_TABLES),
+    "sensitivity": Record(Sensitivity, STUDY, STUDY_TABLES),
+    "recovery": Record(
+        Recovery, f"{STUDY} datasets from_prior", STUDY_TABLES | {"remarks": "_remarks"}
+    ),
+    "best_fit": Record(
+        BestFit,
+        "parameters observed predicted log_likelihood sse method n_parameters on_boundary "
+        "n_starts reliable warnings random_seed",
+    ),
+    "likelihood_ratio_test": Record(
+        LikelihoodRatioTest,
+        "statistic df p_value max_log_likelihood n_identified reliable warnings",
+    ),
+    "complexity": Record(Complexity, "table warnings random_seed"),
+    "cross_validation": Record(
+        CrossValidation, "table pointwise folds n_draws warnings random_seed"
+    ),
 }
-
-
-def records() -> dict[str, Record]:
-    known = {record.cls for record in RECORDS.values()}
-    return RECORDS | {
-        cls.__name__: Record(cls, " ".join(f.name for f in dataclasses.fields(cls)))  # type: ignore[arg-type]
-        for base in Presentable.__subclasses__()
-        for cls in (base, *base.__subclasses__())
-        if cls not in known
-    }

@@ -12,9 +12,10 @@ import xarray as xr
 
 from occam_pymc.arrays import Array
 from occam_pymc.presentable import Presentable
-from occam_pymc.storage.schema import records
+from occam_pymc.storage.schema import RECORDS
 
 OWN_GROUP = "/occam_pymc"
+KINDS = {record.cls: (kind, record) for kind, record in RECORDS.items()}
 LARGEST_INLINE = 1_000  # A netCDF variable takes as long to write as this many numbers in JSON.
 # netCDF reserves slashes, control characters, a leading dot or space, and a trailing space.
 RESERVED = re.compile(r"[/%\x00-\x1f\x7f\ud800-\udfff]|^[. ]| $")
@@ -26,7 +27,6 @@ class Writer:
     def __init__(self) -> None:
         self.groups: dict[str, xr.Dataset] = {}
         self.arrays: dict[str, xr.Variable] = {}
-        self._kinds = {record.cls: (kind, record) for kind, record in records().items()}
         self._results: dict[int, int] = {}
 
     def write(self, value: Any, path: str = "") -> Any:
@@ -36,7 +36,7 @@ class Writer:
         match value:
             case None | bool() | int() | float() | str():
                 return value
-            case _ if type(value) in self._kinds:
+            case _ if type(value) in KINDS:
                 return self._record(value, path)
             case list() | tuple():
                 items = [self.write(item, f"{path}/{k}") for k, item in enumerate(value)]
@@ -64,7 +64,7 @@ class Writer:
         return self._label(value)
 
     def _record(self, value: Any, path: str) -> Any:
-        kind, record = self._kinds[type(value)]
+        kind, record = KINDS[type(value)]
         extras = {}
         if isinstance(value, Presentable):
             # One evidence under two names has no error against itself, and must stay one.

@@ -59,10 +59,17 @@ def panels(
 
 def text(name: object, reliable: bool = True) -> str:
     """A name that Matplotlib will not read as a formula."""
-    lines = textwrap.wrap(flagged(label(name), reliable), LONGEST_LINE)
+    lines = textwrap.wrap(
+        flagged(label(name) or "unreliable" * (not reliable), reliable), LONGEST_LINE
+    )
     if mpl.rcParams["text.usetex"]:
         return "\n".join(map(latex_text, lines))
     return "\n".join(lines).replace("$", r"\$")
+
+
+def versus(first: str, second: str, reliable: bool = True) -> str:
+    is_short = len(f"{first} over {second}") <= LONGEST_LINE
+    return f"{text(first)}{' ' if is_short else '\n'}over {text(second, reliable)}"
 
 
 def style(number: int) -> dict[str, Any]:
@@ -80,11 +87,11 @@ def points(
 ) -> None:
     """Markers with `xerr` or `yerr`. Those of unreliable values are hollow."""
     x, y, reliable = np.broadcast_arrays(np.asarray(x), np.asarray(y), np.asarray(reliable, bool))
-    look = style(number) | {"linestyle": "none", "markersize": size, "elinewidth": size / 5}
-    for chosen, fill in ((reliable, "full"), (~reliable, "none")):
+    look = style(number) | {"linestyle": "none", "elinewidth": size / 5}
+    for chosen, fill, width in ((reliable, "full", size), (~reliable, "none", max(size, 7))):
         if (chosen := chosen & np.isfinite(x) & np.isfinite(y)).any():
             bars = {side: np.asarray(error)[..., chosen] for side, error in errors.items()}
-            ax.errorbar(x[chosen], y[chosen], fillstyle=fill, **look, **bars)
+            ax.errorbar(x[chosen], y[chosen], fillstyle=fill, markersize=width, **look, **bars)
 
 
 def off_the_scale(ax: Axes, x: Any, y: Any) -> None:

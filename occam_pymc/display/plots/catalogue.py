@@ -8,11 +8,20 @@ from matplotlib.figure import Figure
 
 from occam_pymc.comparison import Comparison
 from occam_pymc.display.numbers import listed
-from occam_pymc.display.plots import groups, parameters, predictions, recovery, scores, sensitivity
+from occam_pymc.display.plots import (
+    complexity,
+    groups,
+    parameters,
+    predictions,
+    recovery,
+    scores,
+    sensitivity,
+)
 from occam_pymc.display.studies import is_empty
 from occam_pymc.evidences import Evidence
 from occam_pymc.studies import GroupComparison, Recovery, Sensitivity
 from occam_pymc.studies.results import Study
+from occam_pymc.toolbox import Complexity, CrossValidation
 
 type Plot = Callable[..., Figure]
 
@@ -35,6 +44,8 @@ PLOTS: dict[type, dict[str, Plot]] = {
         "calibration": recovery.plot_calibration,
     },
     Sensitivity: {"sensitivity": sensitivity.plot_sensitivity},
+    Complexity: {"tradeoff": complexity.plot_tradeoff, "shares": complexity.plot_shares},
+    CrossValidation: {"scores": scores.plot_cross_validation},
 }
 
 

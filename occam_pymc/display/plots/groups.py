@@ -29,8 +29,10 @@ def plot_groups(result: GroupComparison, reference: str | None = None) -> Figure
         canvas.points(ax, places, factors, trusted, size=6 if is_few else 2.5, yerr=errors)
         canvas.off_the_scale(ax, places, factors)
         tally = f"{(factors > 0).sum()} for, {(factors < 0).sum()} against"
-        ax.set_title(f"{canvas.text(f'{best} over {rival}', trusted.all())}\n{tally}")
-        ax.set_xlabel(canvas.text(label(tuple(result.index.names)) + ", sorted"))
+        ax.set_title(f"{canvas.versus(best, rival, trusted.all())}\n{tally}")
+        ax.set_xlabel(
+            canvas.text(label(tuple(result.index.names)) + (", sorted" if is_few else ", rank"))
+        )
         if is_few:
             canvas.name_columns(ax, list(map(canvas.text, factors.index, trusted)))
     figure.supylabel("log Bayes factor ± 1 se", fontsize="medium")
@@ -53,7 +55,7 @@ def plot_probabilities(result: GroupComparison) -> Figure:
     if len(shares) <= canvas.MOST_TICKS:
         canvas.name_columns(ax, list(map(canvas.text, shares.index, reliable.all(axis=1))))
     ax.plot(*np.nonzero(~reliable.to_numpy()), "o", markersize=4, mfc="white", mec="black")
-    ax.set_xlabel(canvas.text(label(tuple(result.index.names)) + ", by winner"))
+    ax.set_xlabel(canvas.text(label(tuple(result.index.names)) + ", sorted by winner"))
     canvas.legend(figure, reliable=reliable.all(axis=None))
     return figure
 

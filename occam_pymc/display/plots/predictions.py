@@ -40,7 +40,9 @@ def plot_predictions(
     for ax, (name, _, title, table) in zip(axes, facets, strict=True):
         curves = table.groupby("hue", observed=True) if "hue" in table else [(None, table)]
         for level, curve in curves:
-            (_curve if "x" in table else _bins)(ax, curve, 0 if level is None else hues.index(level))
+            (_curve if "x" in table else _bins)(
+                ax, curve, 0 if level is None else hues.index(level)
+            )
         heading = [canvas.text(name, evidences[name].reliable), canvas.text(title)]
         ax.set_title("\n".join(filter(None, heading)))
         ax.set_xlabel(canvas.text(cells[name].names.get("x", "predicted")))

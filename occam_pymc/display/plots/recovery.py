@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from occam_pymc.display.numbers import fixed
+from occam_pymc.display.numbers import with_error
 from occam_pymc.display.plots import canvas
 from occam_pymc.display.studies import criterion_name, reliable_rows
 from occam_pymc.studies.recovery import Recovery
@@ -26,9 +27,11 @@ def plot_confusion(result: Recovery, criterion: str | None = None, by_set: bool 
     flags = [reliable_rows(result, name, by_set) for name in criteria]
     for ax, name, shares, trusted in zip(axes, criteria, matrices, flags, strict=True):
         ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        errors = result.confusion_se(name, by_set=by_set).to_numpy()
         for (row, column), share in np.ndenumerate(shares.to_numpy()):
+            cell = with_error(share, errors[row, column], decimals=2).replace(" ± ", "\n±")
             colour = "white" if share > 0.6 else "black"
-            ax.text(column, row, fixed(share), ha="center", va="center", color=colour)
+            ax.text(column, row, cell, size="small", ha="center", va="center", color=colour)
         canvas.name_rows(ax, shares.index, trusted, grid=False)
         canvas.name_columns(ax, [canvas.text(model) for model in shares])
         ax.set(title=criterion_name(name), xlabel="chosen", ylabel="generator")
@@ -56,7 +59,7 @@ def plot_mimicry(
     for ax, pair in zip(axes, pairs, strict=True):
         shown = [name for name in generators if name in pair or name not in result.models]
         _histograms(ax, result.differences(*pair, criterion), shown or generators, trusted)
-        ax.set(title=canvas.text(" over ".join(pair)), xlabel=unit, ylabel="data sets")
+        ax.set(title=canvas.versus(*pair), xlabel=unit, ylabel="data sets")
     canvas.legend(figure, reliable=trusted.all())
     return figure
 
@@ -82,8 +85,9 @@ def _histograms(ax: Axes, leads: pd.Series, generators: list[str], trusted: pd.S
         handles.append(ax.stairs(counts, edges, linewidth=1.5, **look))
         names.append(canvas.text(f"data from {name}", trusted[name]))
     ax.axvline(0, **canvas.GUIDE)
+    ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     ax.set_ylim(top=ax.get_ylim()[1] * 1.3)
-    ax.legend(handles, names, frameon=False, fontsize="small", loc="upper right")
+    ax.legend(handles, names, edgecolor="none", framealpha=1, fontsize="small", loc="upper right")
 
 
 def plot_calibration(result: Recovery) -> Figure:

@@ -1,8 +1,10 @@
 """Evidence beside LOO and WAIC, and how each estimate converged."""
 
 from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
@@ -12,33 +14,54 @@ from occam_pymc.display.comparisons import reliable_differences, reliable_factor
 from occam_pymc.display.plots import canvas
 from occam_pymc.evidences import Evidence
 from occam_pymc.predictive.tables import WAIC, error_of_sum, pointwise_elpd
+from occam_pymc.toolbox import CrossValidation
+
+
+class Panel(NamedTuple):
+    title: str
+    unit: str
+    values: Any
+    errors: Any
+    reliable: pd.Series
 
 
 def plot_scores(result: Comparison) -> Figure:
     """Each model's distance from the best, by each criterion."""
     table = result.table
-    scores = [("Evidence", "log Bayes factor", table["log_bf"], table["log_bf_se"])]
-    trusted = [reliable_factors(table)]
+    factors = table["log_bf"], table["log_bf_se"], reliable_factors(table)
+    panels = [Panel("Evidence", "log Bayes factor", *factors)]
     if paired := list(table.index[table["elpd_diff"].notna()]):
         terms = {name: pointwise_elpd(result.pointwise[name], WAIC) for name in paired}
         best = table.loc[paired, "elpd_waic"].idxmax()
         gaps = [terms.get(name, np.nan) - terms[best] for name in table.index]
-        scores += [
-            ("LOO", "elpd difference", table["elpd_diff"], table["elpd_diff_se"]),
-            ("WAIC", "elpd difference", np.sum(gaps, axis=1), list(map(error_of_sum, gaps))),
-        ]
-        trusted += [reliable_differences(table), table["reliable"] & table["reliable"][best]]
-    figure, axes = canvas.panels(len(scores), (2.7, canvas.row_height(table.index)), sharey=True)
+        trusted = table["reliable"] & table["reliable"][best]
+        loo = table["elpd_diff"], table["elpd_diff_se"], reliable_differences(table)
+        waic = np.sum(gaps, axis=1), list(map(error_of_sum, gaps)), trusted
+        panels += [Panel("LOO", "elpd difference", *loo), Panel("WAIC", "elpd difference", *waic)]
+    return _distances(table, panels)
+
+
+def plot_cross_validation(result: CrossValidation) -> Figure:
+    """Each model's distance from the best, on the held-out data."""
+    table = result.table
+    gaps = table["elpd_diff"], table["elpd_diff_se"], reliable_factors(table)
+    return _distances(table, [Panel("Cross-validation", "elpd difference", *gaps)])
+
+
+def _distances(table: pd.DataFrame, panels: list[Panel]) -> Figure:
+    figure, axes = canvas.panels(len(panels), (2.7, canvas.row_height(table.index)), sharey=True)
     rows, all_reliable = np.arange(len(table)), True
-    for ax, (title, unit, values, errors), reliable in zip(axes, scores, trusted, strict=True):
+    for ax, panel in zip(axes, panels, strict=True):
+        values = np.asarray(panel.values)
         ax.axvline(0, **canvas.GUIDE)
-        canvas.points(ax, values, rows, reliable, xerr=errors)
-        for row in rows[missing := np.isnan(np.asarray(values))]:
+        canvas.points(ax, values, rows, panel.reliable, xerr=panel.errors)
+        for row in rows[~np.isfinite(values)]:
+            word = "not available" if np.isnan(values[row]) else "infinitely worse"
             place = ax.get_yaxis_transform()
-            ax.text(0.5, row, "not available", transform=place, ha="center", va="center", alpha=0.6)
-        ax.set(title=title, xlabel=f"{unit} ± 1 se")
+            ax.text(0.5, row, word, transform=place, ha="center", va="center", alpha=0.6)
+        ax.set(title=panel.title, xlabel=f"{panel.unit} ± 1 se")
         ax.xaxis.set_major_locator(MaxNLocator(4))
-        all_reliable &= bool(np.all(reliable | missing))
+        all_reliable &= bool(np.all(panel.reliable | np.isnan(values)))
         canvas.name_rows(ax, table.index, table["reliable"])
     canvas.legend(figure, reliable=all_reliable)
     return figure
