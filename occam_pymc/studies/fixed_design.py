@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,13 @@ from occam_pymc.estimators.pooled import pooled_evidences
 from occam_pymc.estimators.result import Measurement
 from occam_pymc.model_sets import Member, read_models
 from occam_pymc.options import derived_seed
+from occam_pymc.same_data import pairing
 from occam_pymc.studies.generators import renamed, shapes_of
 from occam_pymc.studies.scoring import Job, Unit
 from occam_pymc.target import CompiledModel
 from occam_pymc.target.linear_likelihood import MAX_OBSERVATIONS, linear_family
 from occam_pymc.target.normalisation import unknown_mass
+from occam_pymc.target.observations import describe_data
 from occam_pymc.target.simulation import BUILD_ROUTE, Responses, check_fixed_design, responses_of
 
 BATCH = 100
@@ -57,12 +60,8 @@ class FixedDesign(Job):
             check_fixed_design(member)
             member.start  # noqa: B018 (compiled now, it is shared by every data set)
             compiled[name] = member
-        (first, like), *others = ((name, responses_of(m)) for name, m in compiled.items())
-        for name, responses in others:
-            responses = renamed(responses, like)
-            if shapes_of(responses) != shapes_of(like) or not all(
-                np.allclose(responses[key], like[key]) for key in like
-            ):
+        for (first, a), (name, b) in pairwise(compiled.items()):
+            if not _are_arranged_alike(a, b):
                 raise ModelError(
                     f"Models {first!r} and {name!r} arrange their responses differently, so one "
                     f"cannot take those of the other. Give both the same layout, or: {BUILD_ROUTE}"
@@ -115,6 +114,16 @@ class FixedDesign(Job):
             family = linear_family([_holding(model, batch[k]) for k in rows], rng)
             estimates = [] if family is None else pooled_evidences(family, target_se, rng)
         return {k: found for k, found in zip(rows, estimates, strict=False) if found is not None}
+
+
+def _are_arranged_alike(first: CompiledModel, second: CompiledModel) -> bool:
+    """By their values and, since placeholders may all be equal, by their labels."""
+    like = responses_of(first)
+    theirs = renamed(responses_of(second), like)
+    if shapes_of(theirs) != shapes_of(like):
+        return False
+    order = pairing(describe_data(first), describe_data(second))
+    return order is not None and (len(like) > 1 or bool(np.all(np.diff(order) == 1)))
 
 
 def _fault(model: CompiledModel, responses: Responses) -> str | None:

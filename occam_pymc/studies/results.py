@@ -142,7 +142,9 @@ class Study(Presentable):
         """1 for the best model of each unit. Models that tie share it."""
         merits = self._merits(criterion)
         best = merits.max(axis=1)
-        slack = TIE * best.abs() if SIGNS[criterion] < 0 else 0
+        # A perfect fit has no size of its own, so that of a typical poor fit is added.
+        typical = merits.abs()[np.isfinite(merits)].max(axis=1).median()
+        slack = TIE * (best.abs() + typical) if SIGNS[criterion] < 0 else 0
         is_best = merits.ge(best - slack, axis=0)
         return is_best.div(is_best.sum(axis=1), axis=0)
 

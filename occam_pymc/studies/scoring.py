@@ -30,6 +30,7 @@ BLANK_ROW: Row = {
     "se": np.nan,
     "reliable": False,
     **dict.fromkeys(BEST_FIT + PREDICTIVE, np.nan),
+    "method": "",
     "shapes": "",
     "notes": "",
     "error": "",
@@ -150,17 +151,18 @@ def _score_model(
         if wanted:
             raise ModelError(f"A finished Evidence has no {wanted[0]}. Return the model itself.")
         row.update(evidence=member.log_evidence, se=member.se, reliable=member.reliable)
+        row["method"] = member.method
         notes += member.warnings
         return member if settings.needs_draws else None
 
     row["shapes"], full = _shapes(member), None
     try:
         if known is not None:
-            row.update(evidence=known.value, se=known.se, reliable=True)
+            row.update(evidence=known.value, se=known.se, reliable=True, method="pool")
         elif "evidence" in settings.criteria or settings.needs_draws:
             fit = fit_model(member, settings.options, seed)
             value, se = fit.result.estimate
-            row.update(evidence=value, se=se, reliable=not fit.result.doubts)
+            row.update(evidence=value, se=se, reliable=not fit.result.doubts, method=fit.method)
             notes += fit.result.doubts + fit.result.notes
             full = evidence_from(fit, settings.options, seed) if settings.needs_draws else None
         if wanted:

@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.shape import Shape, Shape_i
 
 from occam_pymc.arrays import Array
 from occam_pymc.batching import Stream
 from occam_pymc.errors import ModelError
 from occam_pymc.target.compiled import CompiledModel
-from occam_pymc.target.graph import generators_of, names_of
+from occam_pymc.target.graph import ModelGraph, generators_of, names_of
 from occam_pymc.target.layout import is_discrete
 from occam_pymc.target.observations import describe_data
 from occam_pymc.target.variables import evaluate_at, points_from
@@ -27,26 +28,23 @@ BUILD_ROUTE = (
 def check_fixed_design(model: CompiledModel) -> None:
     """Refuse a model that other responses cannot simply be put into."""
     graph, data = model.graph, describe_data(model)
-    holders = {v for v in ancestors(graph.responses.values()) if v.name and v.owner is None}
-    users = set(ancestors([*graph.free, *graph.observed, *graph.potentials]))
+    holders = set(ancestors(graph.responses.values())) & set(graph.data_variables)
     if data.unchecked:
         cause = "has a Potential as its likelihood, which hides its data"
     elif any(variable.uses_history for variable in data.variables):
         cause = "has a scan or lagged responses, so earlier responses may be its predictors"
-    elif shared := [v for v in holders & users if _is_used_by_value(model, v)]:
+    elif shared := holders & _used_by_value(graph):
         cause = f"uses its responses {names_of(shared)} as predictors too"
     else:
         return
     raise ModelError(f"{model.label} {cause}. New responses cannot be swapped in. {BUILD_ROUTE}")
 
 
-def _is_used_by_value(model: CompiledModel, data: Variable) -> bool:
+def _used_by_value(graph: ModelGraph) -> set[Variable]:
     """An observed variable takes its shape from its data, which is harmless."""
-    graph = model.graph
-    nodes = [v.owner for v in ancestors([*graph.values, *graph.potentials]) if v.owner]
-    shapes = [node.outputs[0] for node in nodes if type(node.op).__name__.startswith("Shape")]
-    used = set(ancestors([*graph.values, *graph.potentials], blockers=shapes))
-    return data in used and not isinstance(data, Constant)
+    terms = [*graph.values, *graph.potentials]
+    shapes = [v for v in ancestors(terms) if v.owner and isinstance(v.owner.op, Shape | Shape_i)]
+    return set(ancestors(terms, blockers=shapes))
 
 
 def responses_of(model: CompiledModel) -> Responses:
