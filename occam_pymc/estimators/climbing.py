@@ -6,7 +6,7 @@ a change of 1 matters, and one of 1e-8 does not. It is -inf wherever it has no v
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -29,13 +29,18 @@ MAX_GENERATIONS = 400
 class Summits:
     """Where each start ended. The rows of a basis are about one standard error long.
 
-    `smooth` marks those that ended on a level, rounded peak, not at a kink or a wall.
+    `smooth` marks those that ended on a level, rounded peak, not at a kink or a wall. `clear`
+    marks those that met no wall.
     """
 
     points: Array
     heights: Array
     bases: Array
     smooth: Array
+    clear: Array
+
+    def joined(self, other: "Summits") -> "Summits":
+        return Summits(*map(np.concatenate, zip(astuple(self), astuple(other), strict=True)))
 
 
 def climb(objective: Objective, starts: Array, scale: Array, bounded: Array) -> Summits:
@@ -47,6 +52,7 @@ def climb(objective: Objective, starts: Array, scale: Array, bounded: Array) -> 
     points, heights = starts.copy(), objective(starts)
     bases = np.tile(np.diag(0.3 * scale), (count, 1, 1))
     smooth, failures = np.zeros(count, dtype=bool), np.zeros(count, dtype=int)
+    clear = np.ones(count, dtype=bool)
     active = np.flatnonzero(np.isfinite(heights))
     period = 1 + d // 24  # Cross terms cost d² evaluations, so large problems reuse their basis.
     for step in range(MAX_STEPS * period):
@@ -66,8 +72,9 @@ def climb(objective: Objective, starts: Array, scale: Array, bounded: Array) -> 
         best, gain = values.argmax(axis=1), values.max(axis=1) - height
         better = gain > 0
         points[active[better]] = tried[better, best[better]]
-        heights[active[better]] += gain[better]
+        heights[active[better]] = values.max(axis=1)[better]
         bases[active] = basis
+        clear[active] &= is_clear & np.isfinite(values[:, -1])
 
         tolerance = TOLERANCE + 1e-13 * np.abs(height)
         promise = (slope**2 / np.maximum(np.abs(curvature), 1e-2)).sum(axis=1)
@@ -77,7 +84,7 @@ def climb(objective: Objective, starts: Array, scale: Array, bounded: Array) -> 
         if step >= 8 * period:  # Drop those that crawl far below the leader.
             done |= heights[active] + 20 * (gain.clip(0) + promise) < heights.max() - 0.01
         active = active[~done]
-    return Summits(points, heights, bases, smooth)
+    return Summits(points, heights, bases, smooth, clear)
 
 
 def derivatives(

@@ -22,7 +22,6 @@ from occam_pymc.target.observations import Observed, describe
 class _Means:
     variables: list[Variable]
     function: BatchedFunction | None
-    parameters: set[Variable]
 
 
 # Copies from `with_responses` share their layout, and so this work.
@@ -41,8 +40,6 @@ class Responses:
         The data points alone, of all those variables in turn.
     without_mean : list of str
         The observed variables that are left out.
-    parameters : set
-        The free variables that the expectations depend on.
     data : list of Observed
         Every observed variable.
     """
@@ -52,16 +49,17 @@ class Responses:
             _cache[model.layout] = _compile(model)
         means, self._layout = _cache[model.layout], model.layout
         described = {rv: describe(model.graph, rv) for rv in model.terms.observed}
-        self.data, self.parameters = list(described.values()), means.parameters
+        self.data = list(described.values())
         self.without_mean = [v.name for rv, v in described.items() if rv not in means.variables]
         self._function = means.function and means.function.with_data(model.graph.data)
         self.observed: dict[str, Array] = {}
         self._picks: list[tuple[Array, Array]] = []
-        probes = self._means(np.zeros((1, model.layout.dimension)))
-        for rv, probe in zip(means.variables, probes, strict=True):
-            variable = described[rv]
-            is_choice = isinstance(rv.owner.op, CategoricalRV)
-            self._add(variable, probe.shape[-2] if is_choice else None)
+        for k, rv in enumerate(means.variables):
+            n_categories = None
+            if isinstance(rv.owner.op, CategoricalRV):
+                probe = model.start.draw(1, np.random.default_rng(0))
+                n_categories = self._means(probe)[k].shape[-2]
+            self._add(described[rv], n_categories)
         self.values = np.concatenate([[], *(a[~np.isnan(a)] for a in self.observed.values())])
 
     def expected(self, points: Array) -> dict[str, Array]:
@@ -99,7 +97,7 @@ class Responses:
 
 
 def _compile(model: CompiledModel) -> _Means:
-    graph, expressions, parameters = model.graph, {}, set[Variable]()
+    graph, expressions = model.graph, {}
     for rv in model.terms.observed:
         shape = graph.data[graph.values[rv]].shape
         if isinstance(rv.owner.op, CategoricalRV):
@@ -113,7 +111,6 @@ def _compile(model: CompiledModel) -> _Means:
         (expression,) = graph.substitute([pt.broadcast_to(expectation, shape)], graph.at_values)
         if not generators_of([expression]):
             expressions[rv] = expression
-            parameters.update(graph.parents(expectation))
     outputs = list(expressions.values())
     function = graph.function(model.layout.inputs, outputs) if outputs else None
-    return _Means(list(expressions), function, parameters)
+    return _Means(list(expressions), function)

@@ -20,10 +20,10 @@ LEAST_SHARE, LEAST_DISTANCE = 1e-16, 1e-300
 
 
 class Folding:
-    """Maps rows of folded coordinates to a model's points and back. `None` folds nothing."""
+    """Maps rows of folded coordinates to a model's points and back."""
 
-    def __init__(self, model: CompiledModel | None = None) -> None:
-        self._blocks = [] if model is None else list(_blocks(model))
+    def __init__(self, model: CompiledModel) -> None:
+        self._blocks = list(_blocks(model))
 
     def points(self, folded: Array) -> Array:
         points = folded.copy()

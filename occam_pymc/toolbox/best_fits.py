@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from occam_pymc.arrays import Array
 from occam_pymc.fitting import one_thread
 from occam_pymc.inference_data import _dataset
 from occam_pymc.options import Seed, resolve_seed
@@ -119,7 +120,7 @@ def _fit(
     fitted = [
         rv
         for rv in search.parameters.variables
-        if method == "likelihood" or rv in responses.parameters
+        if method == "likelihood" or _moves_the_means(search, point, model.layout.columns[rv], rng)
     ]
     if left := [rv.name for rv in search.parameters.variables if rv not in fitted]:
         notes.append(f"Least squares says nothing about {left}, which the fit leaves out.")
@@ -151,3 +152,12 @@ def _fit(
         warnings=(*optimum.doubts, *notes),
         random_seed=seed,
     )
+
+
+def _moves_the_means(
+    search: Search, point: Array, columns: range, rng: np.random.Generator
+) -> bool:
+    points = np.repeat(point, 4, axis=0)
+    points[1:, columns] = rng.normal(size=(3, len(columns)))
+    means = search.responses.expected_values(points)
+    return not np.allclose(means, means[:, :1], rtol=1e-12, atol=0)

@@ -5,7 +5,8 @@ import numpy as np
 from occam_pymc.arrays import Array
 from occam_pymc.same_data import pairing
 from occam_pymc.target.observations import read_observations
-from occam_pymc.toolbox.optimum import Optimum, Search
+from occam_pymc.toolbox.multistart import Optimum
+from occam_pymc.toolbox.optimum import Search
 
 SIMULATE = "Simulate the statistic under the restricted model, or use compare."
 MISMATCH = 0.05  # In the log likelihood of one observation.

@@ -84,12 +84,13 @@ def complexity(
     """
     settings, seed = read_options(options, "complexity"), resolve_seed(random_seed)
     reading.check_sample_size(sample_size)
-    rows, messages, alarms = {}, list[str](), list[str]()
+    rows: dict[str, dict[str, Any]] = {}
+    messages, alarms = list[str](), list[str]()
     for name, model in reading.read_for_evidence(models, settings).items():
         with progress_bar(model.label, settings) as bar:
             fit = fit_model(model, settings, derived_seed(seed, name), bar.update)
         doubts, notes = list(fit.result.doubts), list(fit.result.notes)
-        rows[name] = dict(zip(COLUMNS, fit.result.estimate, strict=False))
+        rows[name] = dict(zip(COLUMNS, fit.result.estimate, strict=False), expanded_at="")
         try:
             with one_thread(), np.errstate(all="ignore"):
                 rng = reading.stream(seed, name, "fit")
@@ -106,7 +107,6 @@ def complexity(
         )
     reading.warn(alarms)
     table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="model"), COLUMNS)
-    table["expanded_at"] = table["expanded_at"].fillna("").astype(str)
     return Complexity(
         table.sort_values("log_evidence", ascending=False), (*alarms, *messages), seed
     )

@@ -162,7 +162,7 @@ def cross_validate(
 
 
 def _observations(model: CompiledModel) -> Observations:
-    data = read_observations(model, np.zeros(model.layout.dimension))
+    data = read_observations(model, model.start.draw(1, np.random.default_rng(0))[0])
     if data.no_pointwise:
         raise ModelError(
             f"{model.label} cannot be cross-validated, because {data.no_pointwise}. Write the "

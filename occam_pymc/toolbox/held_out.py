@@ -76,7 +76,7 @@ def score_folds(
             elpd[held], effective[held] = joint[fold], np.inf
             variance += errors[fold] ** 2 - scores.se**2
         informed = blind if folds.forward else whole
-    if few := int(np.sum(~(effective >= FEWEST_EFFECTIVE))):
+    if model.layout.dimension and (few := int(np.sum(~(effective >= FEWEST_EFFECTIVE)))):
         doubts.append(
             f"The predictions of {few:,} observations rest on a few draws, so elpd is probably too "
             "low. Use more folds, or read elpd_joint."

@@ -13,7 +13,8 @@ from occam_pymc.presentable import Presentable
 from occam_pymc.toolbox import reading
 from occam_pymc.toolbox.boundaries import boundary_warnings
 from occam_pymc.toolbox.identification import count_identified
-from occam_pymc.toolbox.optimum import SAME_HEIGHT, Search
+from occam_pymc.toolbox.multistart import SAME_HEIGHT
+from occam_pymc.toolbox.optimum import Search
 
 
 @dataclass(frozen=True, eq=False, repr=False)

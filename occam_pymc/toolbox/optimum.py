@@ -1,13 +1,12 @@
 """The best point inside a prior's support, which lends the search its starts and nothing else."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from occam_pymc.arrays import Array
 from occam_pymc.errors import ModelError
-from occam_pymc.estimators.climbing import Objective, Summits, climb, evolve
+from occam_pymc.estimators.climbing import Objective
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.tempered_bridge import search_prior
 from occam_pymc.target import CompiledModel
@@ -15,14 +14,10 @@ from occam_pymc.target.expectations import Responses
 from occam_pymc.target.folding import Folding
 from occam_pymc.target.observations import Measure
 from occam_pymc.target.parameters import read_parameters
+from occam_pymc.toolbox.multistart import Landscape, Optimum
 
 MAX_PARAMETERS = 500
-MAX_EVOLVED = 40
 SCREENED = 512
-MOST_STARTS, FEWEST_STARTS = 12, 3
-ELEMENTS_PER_STEP = 2e6
-ROUNDS = 4
-SAME_HEIGHT = 1e-3
 LOG_SPIKE = 12.0  # A density this far above 1 / (the data's range) has collapsed onto a value.
 
 
@@ -32,19 +27,6 @@ class NoOptimumError(ModelError):
     def __init__(self, label: str, reason: str = "", cure: str = "") -> None:
         super().__init__(f"{label} has no best fit, because {reason}. {cure}" if reason else label)
         self.reason, self.cure = reason, cure
-
-
-@dataclass(frozen=True)
-class Optimum:
-    """`folded` and `basis` are in the coordinates of `Folding`; `on_edge` marks columns."""
-
-    point: Array
-    folded: Array
-    basis: Array
-    height: float
-    on_edge: Array
-    n_starts: int
-    doubts: tuple[str, ...]
 
 
 class Search:
@@ -146,75 +128,16 @@ class Search:
         return folded[np.isfinite(folded).all(axis=1)]
 
     def maximise(self, function: Objective) -> Optimum:
-        objective, candidates, d = self._inside_support(function), self._candidates, self._dimension
-        heights = objective(candidates)
-        if not np.isfinite(heights).any():
+        """The highest value of a function of points, which should be like a log density in size."""
+        objective = self._inside_support(function)
+        heights = objective(self._candidates)
+        if not len(candidates := self._candidates[np.isfinite(heights)]):
             raise NoOptimumError(self.model.label, "its fit is finite at no point that was tried")
-        if not d:
-            point = candidates[0]
-            return Optimum(point, point, np.empty((0, 0)), heights[0], point > 0, 1, ())
-        bounded = self.folding.periodic(d)
-        scale = np.where(bounded, 0.5, np.ptp(np.percentile(candidates, [20, 80], axis=0), axis=0))
-        scale = np.where(scale > 0, scale, 1.0)
-        affordable = ELEMENTS_PER_STEP / (d * (d + self.model.n_observed_values))
-        count = self._n_starts or int(np.clip(affordable, FEWEST_STARTS, MOST_STARTS))
-
-        # The best draws, and others as they come, in case the best all lie in one basin.
-        ranked = np.argsort(-heights)
-        queue = np.c_[ranked, np.arange(len(ranked))].ravel()
-        queue = queue[np.sort(np.unique(queue, return_index=True)[1])]
-        runs: list[Summits] = []
-        used = 0
-        while len(runs) < (1 if self._n_starts else ROUNDS) and used < len(queue):
-            starts = candidates[queue[used : used + count]]
-            runs.append(climb(objective, starts, scale, bounded))
-            used, count = used + len(starts), max(count, used + len(starts))
-            reached = np.concatenate([run.heights for run in runs])
-            agreeing = int(np.sum(reached > reached.max() - SAME_HEIGHT))
-            if agreeing >= max(2, min(4, used / 2)):
-                break
-        run = max(runs, key=lambda run: run.heights.max())
-        near = run.heights > run.heights.max() - 1e-6
-        best = int(np.argmax(np.where(near, run.heights + run.smooth, -np.inf)))
-        point, height, basis = run.points[best], float(run.heights[best]), run.bases[best]
-        is_settled = bool(run.smooth[best]) and not self.model.layout.discrete
-        if not is_settled and d <= MAX_EVOLVED:
-            spread = np.diag(0.1 * scale) if self._guards else 0.3 * basis
-            point, height, is_settled = evolve(objective, point, height, spread, self._rng)
-            # Rough climbs stop short of their common peak, so they cannot be counted.
-            agreeing = max(agreeing, int(np.sum(reached > height - 0.1)))
-        point, height, on_edge = self._snapped(objective, point, height, scale)
-        doubts = self._doubts(is_settled, agreeing, used)
-        return Optimum(
-            self.folding.points(point[None])[0], point, basis, height, on_edge, used, doubts
-        )
-
-    def _snapped(
-        self, objective: Objective, point: Array, height: float, scale: Array
-    ) -> tuple[Array, float, Array]:
-        """Put coordinates exactly on an edge where they are near it and lose nothing."""
-        edges = self.folding.nearest_edges(point)
-        on_edge = np.abs(point - edges) < 0.05 * scale
-        if on_edge.any():
-            alone = np.where(np.eye(len(point), dtype=bool)[on_edge], edges, point)
-            on_edge[on_edge.copy()] = objective(alone) > height - 1e-6
-            moved = np.where(on_edge, edges, point)
-            if (there := float(objective(moved[None])[0])) > height - 1e-6:
-                return moved, there, on_edge
-        return point, height, on_edge
-
-    def _doubts(self, is_settled: bool, agreeing: int, used: int) -> tuple[str, ...]:
-        if not is_settled:
-            return (
-                "The search had not come to rest, so a better fit may exist, or no best one. "
-                "Bound the parameters, or reparameterise the model.",
-            )
-        if agreeing < 2:
-            return (
-                f"Only 1 of {used} starts reached the best fit, so a better one may exist. "
-                "Raise n_starts.",
-            )
-        return ()
+        if not self._dimension:
+            nothing = candidates[0]
+            return Optimum(nothing, nothing, np.empty((0, 0)), heights[0], nothing > 0, 1, ())
+        landscape = Landscape(objective, candidates, self.folding, self.model.target())
+        return landscape.highest(self._n_starts, self._rng)
 
     def _has_collapsed(self, optimum: Optimum) -> bool:
         """Masses are at most 1, so only a density can grow without bound."""
