@@ -21,7 +21,7 @@ from occam_pymc.estimators.smc import next_temperature
 from occam_pymc.estimators.tempered_bridge import CHAINS, bridge_doubts, first_effort, weigher
 
 LARGEST_MIXTURE_DIMENSION = 30
-POLISH_DRAWS = 1024
+POLISH_ELEMENTS = 400_000
 MAX_POLISH_ROUNDS = 24
 
 type Gradient = Callable[[Array], Array | None]
@@ -61,33 +61,34 @@ def polish_and_bridge(
     """
     points, weights = chains.points, np.full((2, len(chains.points)), 0.25)
     shares: list[float] = []
+    wanted = int(np.clip(POLISH_ELEMENTS / meter.target.cost, 1024, 4096))
     for _ in range(MAX_POLISH_ROUNDS):
         proposal = replace(fit_blocks(blocks, points, weights[0]).widened(), keeps_draws=True)
         # Far from the posterior, noisy weights point the way as well as precise ones.
         most_pairs = 48 if shares and shares[-1] > 0.02 else 16
         joint = JointProposal(meter, proposal, points, weights[1], rng, most_pairs)
-        count = int(max(CHAINS, min(POLISH_DRAWS, meter.remaining / 8 / joint.pairs)))
+        count = int(max(CHAINS, min(wanted, meter.remaining / 8 / joint.pairs)))
         log_weights, drawn = joint.draw(count)
         shares.append(effective_size(log_weights) / count)
         if not shares[-1]:
             break
         # Blocks given the hubs can learn from any hubs, so their weights are kept flatter.
         powers = np.array([next_temperature(log_weights, 0, keep) for keep in (0.6, 0.15)])
-        fresh = normalised(powers[:, None] * log_weights) * count * np.array([[0.6], [0.15]])
+        fresh = np.array([normalised(w) * effective_size(w) for w in powers[:, None] * log_weights])
         memory = 0.6 * powers[1] ** 2 * (len(shares) > 1) + 1e-6
-        points = np.r_[points, drawn][-3 * POLISH_DRAWS :]
-        weights = np.c_[memory * weights, fresh][:, -3 * POLISH_DRAWS :]
+        points = np.r_[points, drawn][-3 * wanted :]
+        weights = np.c_[memory * weights, fresh + 1e-12][:, -3 * wanted :]
         is_settled = len(shares) > 2 and shares[-1] > 0.05 and shares[-1] < 1.1 * shares[-2]
         if (
             is_settled
-            or (len(shares) > 1 and shares[-1] > 0.2)
+            or (len(shares) > 1 + (wanted > 1024) and shares[-1] > 0.2)
             or meter.remaining < 16 * count * joint.pairs
         ):
             break
 
     proposal = replace(fit_blocks(blocks, points, weights[0]).widened(), keeps_draws=True)
     joint = JointProposal(meter, proposal, points, weights[1], rng)
-    count = int(max(2, min(POLISH_DRAWS, meter.remaining / 6 / joint.pairs) // CHAINS)) * CHAINS
+    count = int(max(2, min(wanted, meter.remaining / 6 / joint.pairs) // CHAINS)) * CHAINS
     log_weights, drawn = joint.draw(count)
     rows = resample(log_weights, count, rng).reshape(CHAINS, -1)
     joint.proposal = replace(joint.proposal, keeps_draws=False)

@@ -15,6 +15,7 @@ FREE_ELEMENTS = 6_000_000  # Work that is too quick to be worth saving.
 INNER_VARIANCE = 0.5  # Of the log weight, from the blocks' own draws.
 GAUSSIAN_BLOCK_VARIANCE = 0.1
 MAX_PAIRS = 256
+MAX_HUB_COMPONENTS = 5
 PILOT_DRAWS = 96
 
 
@@ -34,8 +35,10 @@ class JointProposal:
         self.hubs = proposal.blocks.hubs
         self.mixture: Mixture | None = None
         if self.hubs:
-            size = 2 if weights.sum() > 40 * len(self.hubs) ** 2 else 1
-            self.mixture = fit_mixture(points[:, self.hubs], weights, size)
+            size = int(
+                np.clip(weights.sum() / (8 * len(self.hubs) ** 2 + 200), 1, MAX_HUB_COMPONENTS)
+            )
+            self.mixture = fit_mixture(points[:, self.hubs], weights, size, steps=8)
         self.pairs = 1
         count = int(min(PILOT_DRAWS, meter.remaining / 40))
         if len(proposal.blocks) > 1 and count > 8:
@@ -55,7 +58,9 @@ class JointProposal:
         variances = (gaps**2 / (2 - gaps**2 / 3)).mean(axis=1)
         if variances.mean() > GAUSSIAN_BLOCK_VARIANCE and not self.proposal.is_wide:
             self.proposal = self.proposal.widened()
-        self.pairs = int(np.clip(np.ceil(variances.sum() / INNER_VARIANCE), 1, most_pairs))
+        # Where pairs are cheap, more of them guard the tails of the hubs, where blocks fit worst.
+        allowed = INNER_VARIANCE * np.clip(self.meter.target.cost / 500, 0.3, 1)
+        self.pairs = int(np.clip(np.ceil(variances.sum() / allowed), 1, most_pairs))
 
     def weigh(self, points: Array, given: bool) -> tuple[Array, Array]:
         """Log weights at the hubs of `points`, and a whole point for each."""

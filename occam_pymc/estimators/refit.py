@@ -9,6 +9,7 @@ from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.moves import Sweep
 from occam_pymc.estimators.result import Result
 from occam_pymc.estimators.smc import temper
+from occam_pymc.estimators.tempered_blocks import default_bridge, has_blocks
 from occam_pymc.estimators.tempered_bridge import (
     CHAINS,
     bridge_doubts,
@@ -22,6 +23,9 @@ def refit(
     meter: Meter, known: Target, draws: Array, target_se: float, rng: np.random.Generator
 ) -> Result:
     """Temper from `draws` of the `known` posterior to the meter's, and bridge there."""
+
+    if has_blocks(meter, draws, rng):  # Its funnels need the route for hierarchies.
+        return default_bridge(meter, target_se, rng)
 
     def path(points: Array) -> tuple[Array, Array]:
         here = np.add(*known.log_density(points))

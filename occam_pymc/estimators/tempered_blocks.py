@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from occam_pymc.arrays import Array
 from occam_pymc.estimators.blocks import find_blocks
 from occam_pymc.estimators.chain_bridge import polish_and_bridge
 from occam_pymc.estimators.chains import Chains
@@ -25,10 +26,15 @@ FEWEST_DIMENSIONS = 13
 FEWEST_EVALUATIONS = 500_000
 
 
+def has_blocks(meter: Meter, draws: Array | None, rng: np.random.Generator) -> bool:
+    if meter.target.dimension < FEWEST_DIMENSIONS or meter.remaining < FEWEST_EVALUATIONS:
+        return False
+    return bool(find_blocks(meter, starting_points(meter, rng) if draws is None else draws, rng))
+
+
 def default_bridge(meter: Meter, target_se: float, rng: np.random.Generator) -> Result:
     """Use blocks where the model has them, and the general route if that raises any doubt."""
-    is_large = meter.target.dimension >= FEWEST_DIMENSIONS and meter.remaining >= FEWEST_EVALUATIONS
-    if is_large and find_blocks(meter, starting_points(meter, rng), rng):
+    if has_blocks(meter, None, rng):
         half = Meter(meter.target, meter.remaining / 2, meter.charge)
         result = _tempered_blocks(half, target_se, rng)
         meter.undefined += half.undefined

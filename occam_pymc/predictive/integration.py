@@ -24,7 +24,7 @@ PAIRS = 32
 
 @dataclass(frozen=True)
 class Integrated:
-    """The log likelihood of the groups in `rows`, at some posterior draws of the shared parameters."""
+    """The log likelihood of the groups in `rows`, at posterior draws of the shared parameters."""
 
     rows: Array
     log_likelihood: Array

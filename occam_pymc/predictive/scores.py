@@ -20,7 +20,7 @@ GOOD_K = 0.7
 MAX_REFITS = 40
 MAX_REFIT_DIMENSION = 60
 REFIT_SE = 0.05
-REFIT_BUDGET = 400_000
+REFIT_BUDGET = 3_000_000
 SUPPORT_PROBES = 256
 
 
@@ -111,7 +111,7 @@ def fit_scores(
 def _bound_the_posterior(
     fit: Fit, groups: sparse.csr_array, step: int, rng: np.random.Generator
 ) -> Array:
-    """Groups that alone rule out nearby points. No weight reaches there, and Pareto k cannot tell."""
+    """Groups that alone rule out nearby points, which neither weights nor Pareto k can see."""
     model, found = fit.model, np.zeros(groups.shape[0], dtype=bool)
     if not model.layout.dimension:
         return found

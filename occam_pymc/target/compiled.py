@@ -45,7 +45,7 @@ class CompiledModel:
         """
         log_density = partial(self._log_density, kept=kept)
         layout, cost = self.layout, self.layout.dimension + self.n_observed_values
-        terms = self._flat_terms if kept is None else None
+        terms = partial(self._flat_terms, kept=kept)
         return Target(
             layout.dimension, log_density, self.start.draw, layout.discrete, self._hubs, cost, terms
         )
@@ -145,10 +145,14 @@ class CompiledModel:
             log_stand_in = self.start.log_stand_in(points)
             return first + log_stand_in, second - log_stand_in
 
-    def _flat_terms(self, points: Array) -> Iterator[Array]:
+    def _flat_terms(self, points: Array, kept: Array | None) -> Iterator[Array]:
         """The prior's terms, then the likelihood's, then one row for the known normaliser."""
         constant = -self._log_mass(self.terms.parameters)
         for chunk in self.log_terms(points, self.prior_terms + self.likelihood_terms):
+            if kept is not None:
+                first = len(self.prior_terms)
+                last = first + len(self.terms.observed)
+                chunk[first:last] = [flattened(chunk[first:last])[kept]]
             yield flattened([*chunk, np.full(chunk[0].shape[-1], constant)])
 
     def _log_mass(self, variables: Sequence[Variable]) -> float:
