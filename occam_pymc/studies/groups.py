@@ -66,7 +66,7 @@ def compare_groups(
     {1: 'different', 2: 'same'}
     """
     check_build(build, "lambda rows: integration_models(rows, ...)")
-    names = list(by) if isinstance(by, list | tuple) else [by]
+    names: list[Any] = list(by) if isinstance(by, list | tuple) else [by]
     units = [Unit(k, *group) for k, group in enumerate(_groups(data, names))]
     conduct = Conduct(
         GroupComparison,

@@ -53,8 +53,9 @@ def run[Task, Answer](
 
 
 def _is_long(ends: list[float], n_left: int) -> bool:
-    """The first task also compiles, so it sets the pace only while it is the only one."""
-    if not ends or ends[-1] - ends[0] < TRIAL_SECONDS:
+    """The first task also compiles, so it sets the pace only if it is long in itself."""
+    trial = TRIAL_SECONDS if len(ends) > 2 else SECONDS_WORTH_WORKERS
+    if not ends or ends[-1] - ends[0] < trial:
         return False
     timed = ends[len(ends) > 2 :]
     return n_left * (timed[-1] - timed[0]) / (len(timed) - 1) > SECONDS_WORTH_WORKERS

@@ -136,4 +136,5 @@ def _described(value: Any) -> Hashable:
     if is_function:
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         return value.__code__, _described([cells, value.__defaults__])
-    return type(value), _described(sorted(vars(value).items()))
+    kind: Any = type(value)
+    return kind, _described(sorted(vars(value).items()))
