@@ -43,15 +43,15 @@ def inference_data(
         left_out.append("log_likelihood")
     shape = fit.result.draws.shape[:2]
     groups = {
-        group: _dataset(
+        group: dataset(
             graph, {k: a.reshape(*shape, *a.shape[1:]) for k, a in values.items()}, shape
         )
         for group, values in draws.items()
     }
     observed = {rv.name: graph.data[graph.values[rv]] for rv in model.terms.observed}
     constants = zip(graph.data_variables, graph.evaluate(graph.data_variables), strict=True)
-    groups["observed_data"] = _dataset(graph, observed, ())
-    groups["constant_data"] = _dataset(graph, {v.name: a for v, a in constants}, ())
+    groups["observed_data"] = dataset(graph, observed, ())
+    groups["constant_data"] = dataset(graph, {v.name: a for v, a in constants}, ())
     kept = {name: group for name, group in groups.items() if len(group) or name == "posterior"}
     return xr.DataTree.from_dict(kept), left_out
 
@@ -64,9 +64,7 @@ def _terms(fit: Fit, variables: tuple) -> dict[str, Array]:
     return {v.name: np.moveaxis(a, -1, 0) for v, a in zip(variables, arrays, strict=True)}
 
 
-def _dataset(
-    graph: ModelGraph, arrays: Mapping[str, Array], samples: tuple[int, ...]
-) -> xr.Dataset:
+def dataset(graph: ModelGraph, arrays: Mapping[str, Array], samples: tuple[int, ...]) -> xr.Dataset:
     lengths = dict(zip(SAMPLE_DIMS, samples, strict=False))
     variables = {}
     for name, array in arrays.items():

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,25 +24,33 @@ ELEMENTS_IN_MEMORY = 2**21
 SHORTEST_INNER_LOOP = 64
 
 
+@dataclass(frozen=True)
+class _Selection:
+    program: Program
+    calls_user_code: bool
+    is_random: bool
+    has_scan: bool
+
+
 class _Compiled:
     """One structure, rewritten once, with a program for each choice of outputs."""
 
     def __init__(self, graph: FunctionGraph, n_batched: int) -> None:
         self._graph = graph
         self._flags = [k < n_batched for k in range(len(graph.inputs))]
-        self._programs: dict[tuple[int, ...], Program] = {}
+        self._selections: dict[tuple[int, ...], _Selection] = {}
 
-    def program(self, chosen: tuple[int, ...]) -> Program:
-        if chosen not in self._programs:
-            outputs = [self._graph.outputs[k] for k in chosen]
-            self._programs[chosen] = Program(
-                self._graph.inputs, outputs, self._flags, self._flags, steady_shapes=True
+    def select(self, chosen: tuple[int, ...]) -> _Selection:
+        if chosen not in self._selections:
+            inputs, outputs = self._graph.inputs, [self._graph.outputs[k] for k in chosen]
+            operations = [node.op for node in applys_between(inputs, outputs)]
+            self._selections[chosen] = _Selection(
+                Program(inputs, outputs, self._flags, self._flags, steady_shapes=True),
+                any(map(is_foreign, operations)),
+                any(isinstance(op, RandomVariable) for op in operations),
+                any(isinstance(op, Scan) for op in operations),
             )
-        return self._programs[chosen]
-
-    def operations(self, chosen: tuple[int, ...]) -> list[Any]:
-        outputs = [self._graph.outputs[k] for k in chosen]
-        return [node.op for node in applys_between(self._graph.inputs, outputs)]
+        return self._selections[chosen]
 
 
 _cache: OrderedDict[Hashable, _Compiled] = OrderedDict()
@@ -58,12 +67,10 @@ class BatchedFunction:
         self, compiled: _Compiled, data: dict[Variable, Any], chosen: tuple[int, ...]
     ) -> None:
         self._compiled, self._data, self._chosen = compiled, data, chosen
-        self._program = compiled.program(chosen)
+        selection = compiled.select(chosen)
+        self._program, self._has_scan = selection.program, selection.has_scan
+        self.calls_user_code, self.is_random = selection.calls_user_code, selection.is_random
         self._run = self._program.bind(list(data.values()))
-        operations = compiled.operations(chosen)
-        self.calls_user_code = any(map(is_foreign, operations))
-        self.is_random = any(isinstance(op, RandomVariable) for op in operations)
-        self._has_scan = any(isinstance(op, Scan) for op in operations)
         self._chunk: int | None = None
 
     def select(self, positions: Sequence[int]) -> "BatchedFunction":

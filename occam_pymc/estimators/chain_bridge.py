@@ -123,7 +123,7 @@ def _with_mixture(
         meter.evaluate(_thinned(fitted[None], min(effort.particles, meter.remaining / 16))[0])
     )
     refined = refine(meter, population, proposal, aim, effort.proposal_draws, rng, min_rounds=2)
-    planned = max(effort.proposal_draws, refined.weight_variance / aim**2)
+    planned = effort.planned_draws(refined.weight_variance / aim**2)
     held = _thinned(held, min(4000, planned / 2, meter.remaining / 4))
     points = held.reshape(-1, target.dimension)
     log_weights = meter.evaluate(points).log_density() - refined.proposal.log_density(points)

@@ -24,6 +24,7 @@ POOLED_SWEEPS = 4
 # followed by one with a richer proposal and more particles.
 SLOW_SWEEPS = 4
 MAX_GROWN_ELEMENTS = 100_000
+CARRY_OVER = 4  # Errors persist over stages. This brings the variance near that over seeds.
 MAX_STAGES = 2000
 
 
@@ -37,7 +38,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Tempering:
-    """`se` takes the stages as independent, so it is a rough guide, not an error bar."""
+    """`se` comes from the weights alone, so it is a rough guide, not an error bar."""
 
     log_evidence: float
     se: float
@@ -107,7 +108,7 @@ def temper(
         step, temperature = higher - temperature, higher
         share = effective_size(step * log_likelihood) / len(log_likelihood)
         log_evidence += log_mean_exp(step * log_likelihood)
-        variance += (1 / share - 1) / worth
+        variance += (1 / share - 1) / worth * (CARRY_OVER if stages else 1)
 
         fits = [
             _fit(meter.target, pool, step, share * worth / 2, size, fit, funnel)

@@ -55,6 +55,6 @@ def _tempered_blocks(meter: Meter, target_se: float, rng: np.random.Generator) -
     result = polish_and_bridge(meter, Chains(points[None]), blocks, target_se, rng)
     smc = Measurement(tempering.log_evidence, tempering.se)
     # SMC falls short in funnels. If it is ahead, polishing has lost something that it saw.
-    if smc.value > result.estimate.value and smc.disagrees_with(result.estimate, 4, slack=0.1):
+    if smc.value > result.estimate.value and smc.disagrees_with(result.estimate, 2, slack=0.1):
         return None
     return replace(result, estimates={"smc": smc, **result.estimates})

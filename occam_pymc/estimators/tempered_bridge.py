@@ -35,6 +35,12 @@ class Effort:
     rounds: int = 1
     growth: int = 8  # How far the population may grow where moves are slow.
 
+    def planned_draws(self, needed: float) -> float:
+        """Beyond what the target needs, draws are cheap beside the search that came before."""
+        return max(
+            needed, float(np.clip(6 * needed, self.proposal_draws / 4, self.proposal_draws)), 1536
+        )
+
     def raised(self) -> "Effort":
         return Effort(
             2 * self.prior_draws,
@@ -151,7 +157,7 @@ def _attempt(
     doubts = [STARVED] if lost is None else bridge_doubts(bridge, drift)
     # SMC's own error is rough. It falls short when it loses mass, which the bridge then finds.
     is_short = smc.value < bridge.estimate.value
-    if smc.disagrees_with(bridge.estimate, 6, slack=0.1) and not (is_short and (lost or is_last)):
+    if smc.disagrees_with(bridge.estimate, 4, slack=0.1) and not (is_short and (lost or is_last)):
         doubts.append(
             f"SMC ({smc.value:.2f}) and bridge sampling ({bridge.estimate.value:.2f}) disagree, "
             "so one of them misses part of the posterior. Raise max_evaluations, or reparameterise."
@@ -179,7 +185,7 @@ def refine_and_bridge(
     aim = AIM * target_se
     refined = refine(meter, population, proposal, aim, effort.proposal_draws, rng, effort.rounds)
     proposal = refined.proposal
-    planned = max(effort.proposal_draws, refined.weight_variance / aim**2)
+    planned = effort.planned_draws(refined.weight_variance / aim**2)
     states = _posterior_states(meter, refined.population, proposal, planned, effort.care, rng)
 
     log_weights = np.transpose([s.log_density() - proposal.log_density(s.points) for s in states])

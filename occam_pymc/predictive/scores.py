@@ -52,7 +52,10 @@ def predictive_scores(
             else fit_scores(fit, groups, result.random_seed, labels is not None, report)
         )
     scores["reliable"] &= result.reliable
-    return scores if index is None else scores.set_axis(index)
+    if index is not None:
+        return scores.set_axis(index)
+    object.__setattr__(result, "_scores", scores)  # Refits are too dear to repeat.
+    return scores
 
 
 def _stored_scores(result: Evidence, groups: sparse.csr_array) -> pd.DataFrame:

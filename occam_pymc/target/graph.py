@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.basic import transformed_conditional_logp
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
@@ -15,6 +14,7 @@ from pytensor.tensor.random.type import RandomType
 
 from occam_pymc.arrays import Array
 from occam_pymc.batching import BatchedFunction, batched_function
+from occam_pymc.target.term_templates import derive_terms
 from occam_pymc.target.transforms import over_one_period
 
 type Replacement = Callable[[Variable, Variable], Variable]
@@ -60,9 +60,7 @@ class ModelGraph:
     def log_terms(self) -> dict[Variable, Variable]:
         """Each variable's and Potential's log density, as `pm.sample` sees it, not summed."""
         variables = self.free + self.observed
-        terms = transformed_conditional_logp(
-            variables, rvs_to_values=self.values, rvs_to_transforms=self.transforms
-        )
+        terms = derive_terms({rv: self.values[rv] for rv in variables}, self.transforms)
         terms += self.substitute(self.potentials, self.at_values)
         return dict(zip(variables + self.potentials, map(as_tensor, terms), strict=True))
 
