@@ -56,7 +56,7 @@ def _sentences(result: Any) -> list[str]:
         case LikelihoodRatioTest():
             return [
                 "The nested models were compared by a likelihood-ratio test. Its degrees of "
-                f"freedom, {result.df}, were the difference in the numbers of identified parameters.",
+                f"freedom, {result.df}, were the gain in identified parameters.",
                 *_doubts("the p value", {"the test": result.reliable}),
             ]
         case Complexity():

@@ -55,4 +55,6 @@ def label(name: object) -> str:
     """The name of a model, group or setting, on one line."""
     if isinstance(name, tuple):
         return ", ".join(map(label, name))
+    if isinstance(name, pd.Timestamp):
+        return str(name).removesuffix(" 00:00:00")
     return " ".join((f"{name:g}" if isinstance(name, float) else str(name)).splitlines())

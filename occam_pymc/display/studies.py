@@ -77,11 +77,12 @@ def group_report(result: GroupComparison) -> Report:
     best, second = table.index[:2]
     common = table["frequency"].idxmax()
     share, protected = table.loc[common, ["frequency", "protected_exceedance"]]
+    chance = flagged(numbers.probability(protected), trusted)
     summary = [
         f"If all groups follow one model: "
         f"{verdict(best, second, result.log_bayes_factor(best, second))}",
         f"If groups may differ: {common} has the highest expected frequency ({share:.0%}), with "
-        f"a protected exceedance probability of {flagged(numbers.probability(protected), trusted)}.",
+        f"a protected exceedance probability of {chance}.",
     ]
     return _report(result, "Comparison", summary, tables)
 
@@ -108,7 +109,7 @@ def recovery_report(result: Recovery) -> Report:
     summary = [
         f"The generating model was recovered, on average, in {numbers.listed(rates)}."
         if rates
-        else "The tables show which model each criterion chose."
+        else f"These are the choices by {numbers.listed(map(criterion_name, result.criteria))}."
     ]
     if result.calibrated:
         summary.append("The model probabilities are calibrated, within their sampling errors.")

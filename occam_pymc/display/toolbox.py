@@ -134,8 +134,9 @@ def cross_validation_report(result: CrossValidation) -> Report:
         "elpd sums the log predictive densities of the held-out observations (higher is better), "
         "and ± is one standard error over observations."
     )
+    size = f"{counted(len(table), 'model')} in {counted(len(result.folds), 'fold')}"
     return Report(
-        f"Cross-validation of {counted(len(table), 'model')} in {counted(len(result.folds), 'fold')}",
+        f"Cross-validation of {size}",
         summary,
         [Table.of("Cross-validation", "Model", table.index, columns, legend)],
         result.warnings,

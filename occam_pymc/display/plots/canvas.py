@@ -72,14 +72,14 @@ def versus(first: str, second: str, reliable: bool = True) -> str:
     return f"{text(first)}{' ' if is_short else '\n'}over {text(second, reliable)}"
 
 
-def style(number: int) -> dict[str, Any]:
+def style(number: int, **changes: Any) -> dict[str, Any]:
     """The colour, marker and dashes of one series."""
     colour = COLOURS[number % len(COLOURS)]
     return {
         "color": mpl.rcParams["text.color"] if colour == "#000000" else colour,
         "marker": MARKERS[number % len(MARKERS)],
         "linestyle": DASHES[number % len(DASHES)],
-    }
+    } | changes
 
 
 def points(
@@ -87,10 +87,10 @@ def points(
 ) -> None:
     """Markers with `xerr` or `yerr`. Those of unreliable values are hollow."""
     x, y, reliable = np.broadcast_arrays(np.asarray(x), np.asarray(y), np.asarray(reliable, bool))
-    look = style(number) | {"linestyle": "none", "elinewidth": size / 5}
+    look = style(number, linestyle="none", elinewidth=size / 5)
     for chosen, fill, width in ((reliable, "full", size), (~reliable, "none", max(size, 7))):
         if (chosen := chosen & np.isfinite(x) & np.isfinite(y)).any():
-            bars = {side: np.asarray(error)[..., chosen] for side, error in errors.items()}
+            bars: Any = {side: np.asarray(error)[..., chosen] for side, error in errors.items()}
             ax.errorbar(x[chosen], y[chosen], fillstyle=fill, markersize=width, **look, **bars)
 
 
@@ -98,7 +98,11 @@ def off_the_scale(ax: Axes, x: Any, y: Any) -> None:
     """Arrowheads at the edge for infinite values, which a zero evidence gives."""
     for value, edge, marker in ((np.inf, 1, "^"), (-np.inf, 0, "v")):
         if len(places := np.asarray(x)[np.asarray(y) == value]):
-            look = {"transform": ax.get_xaxis_transform(), "clip_on": False, "fillstyle": "none"}
+            look: Any = {
+                "transform": ax.get_xaxis_transform(),
+                "clip_on": False,
+                "fillstyle": "none",
+            }
             ax.plot(places, [edge] * len(places), marker, color=COLOURS[4], **look)
 
 
@@ -107,7 +111,7 @@ def band(colour: str, alpha: float = 0.25) -> Patch:
 
 
 def key(number: int, **changes: Any) -> Line2D:
-    return Line2D([], [], **style(number) | changes)
+    return Line2D([], [], **style(number, **changes))
 
 
 def legend(

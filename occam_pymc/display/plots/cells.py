@@ -74,6 +74,8 @@ def _default_roles(variable: Observed, given: Mapping[str, Any]) -> dict[str, An
     free = [dim for dim, size in sizes.items() if dim not in taken and size <= MOST_LEVELS][-2:]
     if free := sorted(free, key=sizes.__getitem__):
         roles["x"] = free.pop()
+    elif not sizes:
+        roles["x"] = pd.Series([""], name=" ")
     if free and sizes[free[0]] <= MOST_CURVES:
         roles.setdefault("hue", free[0])
     return roles
@@ -95,7 +97,8 @@ def _levels(result: Evidence, variable: Observed, role: str, by: Any) -> pd.Cate
     if isinstance(getattr(by, "dtype", None), pd.CategoricalDtype):
         return pd.Categorical(labels, by.dtype.categories).remove_unused_categories()
     order = pd.unique(labels)
-    if isinstance(by, str) and by in variable.coords:  # The first level may start unseen.
+    if isinstance(by, str) and np.ndim(variable.coords.get(by, 0)) == 1:
+        # The first level may be unseen in the first row.
         order = pd.Index(variable.coords[by]).intersection(order, sort=False)
     return pd.Categorical(labels, np.sort(order) if labels.dtype.kind in "biuf" else order)
 

@@ -96,11 +96,11 @@ def _bins(ax: Axes, curve: pd.DataFrame, number: int) -> None:
 
 
 def _draw(ax: Axes, places: np.ndarray, curve: pd.DataFrame, number: int) -> None:
-    look = canvas.style(number)
+    look = canvas.style(number, marker="none")
     band = {"color": look["color"], "alpha": 0.2}
     if len(places) > 1:
         ax.fill_between(places, curve["low"], curve["high"], linewidth=0, **band)
-        ax.plot(places, curve["predicted"], **look | {"marker": "none"})
+        ax.plot(places, curve["predicted"], **look)
     else:
         ax.vlines(places, curve["low"], curve["high"], linewidth=14, **band)
         ax.plot(places, curve["predicted"], "_", color=look["color"], markersize=14)

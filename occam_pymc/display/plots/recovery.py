@@ -48,7 +48,7 @@ def plot_mimicry(
     named = [result._known(name) for name in (a, b) if name is not None]
     pairs = [pair for pair in combinations(result.models, 2) if set(named) <= set(pair)]
     pairs = [pair[::-1] if pair[1] == a or pair[0] == b else pair for pair in pairs]
-    if not pairs:
+    if not pairs or (named and a == b):
         raise ValueError("Mimicry needs two different models.")
     if len(pairs) > MOST_PAIRS and not named:
         pairs = _most_confused(result.confusion(criterion), pairs)

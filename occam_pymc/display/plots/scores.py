@@ -71,7 +71,7 @@ def plot_convergence(evidences: Mapping[str, Evidence]) -> Figure:
     """The running estimate with its 95% band, or the estimators if it has no history."""
     figure, axes = canvas.panels(len(evidences), (3.2, 2.4))
     for ax, (name, result) in zip(axes, evidences.items(), strict=True):
-        ax.axhline(result.log_evidence, **canvas.GUIDE | {"linestyle": "--"})
+        ax.axhline(result.log_evidence, linestyle="--", **canvas.GUIDE)
         ax.ticklabel_format(axis="y", useOffset=False)
         (_running if len(result.running) > 1 else _estimators)(ax, result)
         ax.set_title(canvas.text(name, result.reliable))

@@ -37,7 +37,7 @@ def plot_sensitivity(
             ax.axhline(0, **canvas.GUIDE)
         for number, curve in enumerate(curves.values()):
             value, se, reliable = (curve[c].iloc[rows.index] for c in ("value", "se", "reliable"))
-            ax.plot(places[order], value.iloc[order], **canvas.style(number) | {"marker": "none"})
+            ax.plot(places[order], value.iloc[order], **canvas.style(number, marker="none"))
             canvas.points(ax, places, value, reliable, number, yerr=se)
             canvas.off_the_scale(ax, places, value)
         title = ", ".join(f"{name} = {label(v)}" for name, v in zip(others, values, strict=True))
