@@ -32,6 +32,7 @@ MARKDOWN = str.maketrans(
     {character: f"\\{character}" for character in "\\`*_[]|$~^"}
     | {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 )
+COMPACT = r"\centering\small\setlength{\tabcolsep}{4pt}"  # So that a comparison fits a page.
 MINUS = re.compile(r"(?:^|(?<=[ (]))-(?=\d|inf)")
 
 
@@ -70,6 +71,7 @@ def as_latex(report: Report) -> str:
             position_float="centering",
             hrules=True,
         )
+        .replace(r"\centering", COMPACT, 1)
         for table in report.tables
     )
 

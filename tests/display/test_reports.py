@@ -151,6 +151,6 @@ def test_the_examples_in_docstrings_run():
 
 
 def test_importing_the_package_loads_neither_plots_nor_files():
-    code = "import sys, occam_pymc; print({'matplotlib', 'occam_pymc.storage'} & set(sys.modules))"
+    code = "import sys, occam_pymc; print({'matplotlib', 'h5netcdf'} & set(sys.modules))"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert run.stdout.strip() == "set()"

@@ -87,7 +87,7 @@ def points(
 ) -> None:
     """Markers with `xerr` or `yerr`. Those of unreliable values are hollow."""
     x, y, reliable = np.broadcast_arrays(np.asarray(x), np.asarray(y), np.asarray(reliable, bool))
-    look = style(number, linestyle="none", elinewidth=size / 5)
+    look = style(number, linestyle="none", elinewidth=max(size / 5, 0.5))
     for chosen, fill, width in ((reliable, "full", size), (~reliable, "none", max(size, 7))):
         if (chosen := chosen & np.isfinite(x) & np.isfinite(y)).any():
             bars: Any = {side: np.asarray(error)[..., chosen] for side, error in errors.items()}

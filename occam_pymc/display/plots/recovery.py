@@ -10,6 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from occam_pymc.display.numbers import with_error
 from occam_pymc.display.plots import canvas
+from occam_pymc.display.plots.canvas import LONGEST_LINE
+from occam_pymc.display.report import label
 from occam_pymc.display.studies import criterion_name, reliable_rows
 from occam_pymc.studies.recovery import Recovery
 
@@ -22,7 +24,11 @@ def plot_confusion(result: Recovery, criterion: str | None = None, by_set: bool 
     criteria = result.criteria if criterion is None else [criterion]
     matrices = [result.confusion(name, by_set=by_set) for name in criteria]
     rows, columns = matrices[0].shape
-    size = (1.3 + 0.48 * columns, 0.5 + max(canvas.row_height(matrices[0].index), 0.45 * rows))
+    margin = 0.08 * min(
+        max(len(label(name)) for name in [*matrices[0].index, *result.models]), LONGEST_LINE
+    )
+    height = max(canvas.row_height(matrices[0].index), 0.5 * rows)
+    size = (0.9 + margin + 0.55 * columns, 0.3 + 0.7 * margin + height)
     figure, axes = canvas.panels(len(matrices), size, columns=3 if columns < 7 else 2)
     flags = [reliable_rows(result, name, by_set) for name in criteria]
     for ax, name, shares, trusted in zip(axes, criteria, matrices, flags, strict=True):
