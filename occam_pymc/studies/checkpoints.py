@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from occam_pymc import storage
+from occam_pymc.presentable import load
 from occam_pymc.studies.results import Study
 from occam_pymc.studies.scoring import Job, Scored, Unit, fingerprint
 
@@ -32,7 +32,7 @@ class Checkpoint:
                 '"study.nc".'
             )
         if self.path.exists():
-            self.earlier = storage.load(self.path)
+            self.earlier = load(self.path)
             if type(self.earlier) is not kind:
                 raise self._refusal(f"holds a result of another kind than {kind.__name__}")
 
@@ -63,7 +63,7 @@ class Checkpoint:
     def save(self, result: Study, started: float) -> None:
         """`started` is when the work of putting `result` together began."""
         if self.path is not None:
-            storage.save(result, self.path)
+            result.to_netcdf(self.path)
             self._next_save = started + WORK_PER_SAVE * (time.monotonic() - started)
 
     def _refusal(self, cause: str) -> ValueError:
