@@ -16,18 +16,18 @@ import occam_pymc as oc
 from tests.toolbox.linear import line
 from tests.truth.quadrature import TABLES
 
-REPEATS = 3
+REPEATS = 4
 QUIET = {"progressbar": False}
 
 
 def seconds(work: Callable[..., object]) -> float:
-    """The median CPU time, once everything is compiled."""
+    """The mean CPU time, once everything is compiled."""
     times = []
     for seed in range(REPEATS + 1):
         start = time.process_time()
         work(random_seed=seed)
         times.append(time.process_time() - start)
-    return float(np.median(times[1:]))
+    return float(np.mean(times[1:]))
 
 
 def model_sets() -> dict[str, dict]:
@@ -47,12 +47,12 @@ def costs() -> pd.DataFrame:
     rows = {}
     for name, models in model_sets().items():
         first = next(iter(models.values()))
-        two, six = (seconds(partial(oc.cross_validate, first, folds=k, **QUIET)) for k in (2, 6))
+        fewer, more = (seconds(partial(oc.cross_validate, first, folds=k, **QUIET)) for k in (5, 9))
         row = rows[name] = {
             "compare": seconds(partial(oc.compare, models, **QUIET)),
             "criteria": seconds(partial(oc.criteria, models)),
             "evidence": seconds(partial(oc.evidence, first, **QUIET)),
-            "fold": (six - two) / 4,
+            "fold": (more - fewer) / 4,
         }
         row["criteria / compare"] = row["criteria"] / row["compare"]
         row["fold / evidence"] = row["fold"] / row["evidence"]
@@ -92,7 +92,7 @@ def coverage(seeds: int) -> pd.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=50, help="repeats for the coverage")
+    parser.add_argument("--seeds", type=int, default=100, help="repeats for the coverage")
     seeds = parser.parse_args().seeds
     for title, measure in (
         ("CPU seconds. The targets for the two ratios are 1 and 1.5.", costs),

@@ -158,7 +158,7 @@ class AcrossModels:
         if source not in posterior.data_vars:
             raise KeyError(
                 f"Model {model!r} has no {source!r} among its draws, only {list(posterior)}. Add "
-                "it as a Deterministic, or pass a dict with each model's name or fixed value for it."
+                "it as a Deterministic, or pass a dict of names or fixed values by model."
             )
         stacked = posterior[source].stack(sample=("chain", "draw"), create_index=False)
         return stacked.drop_vars(["chain", "draw"]).rename(sample="draw").transpose("draw", ...)

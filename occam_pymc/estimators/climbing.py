@@ -54,11 +54,13 @@ def climb(objective: Objective, starts: Array, scale: Array, bounded: Array) -> 
     smooth, failures = np.zeros(count, dtype=bool), np.zeros(count, dtype=int)
     clear = np.ones(count, dtype=bool)
     active = np.flatnonzero(np.isfinite(heights))
-    period = 1 + d // 24  # Cross terms cost d² evaluations, so large problems reuse their basis.
+    # Cross terms cost d² evaluations, so large problems reuse their basis in between.
+    period = 1 if d < 24 else d // 8
     for step in range(MAX_STEPS * period):
         if not len(active):
             break
-        here, height, is_full = points[active], heights[active], step % period == 0
+        here, height = points[active], heights[active]
+        is_full = (step + 1) % period == 0 or bool(smooth[active].all())
         units = np.where(bounded, scale, np.maximum(scale, np.abs(here)))[:, None]
         slope, curvature, is_clear = derivatives(objective, here, height, bases[active], is_full)
         basis, slope, curvature = _whitened(bases[active], slope, curvature, units, is_full)
@@ -80,7 +82,9 @@ def climb(objective: Objective, starts: Array, scale: Array, bounded: Array) -> 
         promise = (slope**2 / np.maximum(np.abs(curvature), 1e-2)).sum(axis=1)
         failures[active] = np.where(gain > 10 * tolerance, 0, failures[active] + 1)
         smooth[active] = is_clear & (promise < 100 * tolerance) & (gain < 10 * tolerance)
-        done = (smooth[active] & is_full) | (failures[active] > 2 * period)
+        # Only cross terms show that a peak is one, so the leader waits for them.
+        is_done = smooth[active] & (is_full | (active != heights.argmax()))
+        done = is_done | (failures[active] > 2 * period)
         if step >= 8 * period:  # Drop those that crawl far below the leader.
             done |= heights[active] + 20 * (gain.clip(0) + promise) < heights.max() - 0.01
         active = active[~done]

@@ -10,7 +10,7 @@ import xarray as xr
 
 from occam_pymc.arrays import Array
 from occam_pymc.fitting import one_thread
-from occam_pymc.inference_data import _dataset
+from occam_pymc.inference_data import dataset
 from occam_pymc.options import Seed, resolve_seed
 from occam_pymc.presentable import Presentable
 from occam_pymc.target import CompiledModel
@@ -137,9 +137,9 @@ def _fit(
     predicted = {name: array[0] for name, array in responses.expected(point).items()}
     has_means = not (responses.without_mean or model.terms.likelihood_potentials)
     return BestFit(
-        parameters=_dataset(graph, values, ()).drop_attrs(),
-        observed=_dataset(graph, responses.observed, ()).drop_attrs(),
-        predicted=_dataset(graph, predicted, ()).drop_attrs(),
+        parameters=dataset(graph, values, ()).drop_attrs(),
+        observed=dataset(graph, responses.observed, ()).drop_attrs(),
+        predicted=dataset(graph, predicted, ()).drop_attrs(),
         log_likelihood=np.nan if left else float(search.log_likelihood(point)[0]),
         sse=float(search.squared_error(point)[0]) if has_means else np.nan,
         method=method,

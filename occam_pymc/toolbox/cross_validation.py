@@ -66,7 +66,7 @@ class CrossValidation(Presentable):
             n_data_points=len(positions),
             scale="log",
             warning=not row["reliable"],
-            good_k=None,
+            good_k=None,  # type: ignore[arg-type]  # As in ArviZ's own K-fold results.
             elpd_i=xr.DataArray(self.pointwise[name].to_numpy(), [positions]),
             n_folds=len(self.folds),
         )

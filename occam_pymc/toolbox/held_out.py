@@ -19,15 +19,18 @@ FEWEST_EFFECTIVE = 20
 
 @dataclass(frozen=True)
 class Forecast:
-    """Each observation's score and effective draws, and the Monte Carlo error of their sum.
+    """Each observation's score and effective draws; `lppd` is its score once it has been seen.
 
-    `lppd` is the score under the posterior that did see them.
+    The Monte Carlo error of the summed score has two sources. `runs` holds what each run of
+    neighbouring draws adds to it, for the blind and the informed fit. `tilt` is its slope in the
+    log ratio of their evidences.
     """
 
     elpd: Array
     lppd: Array
     effective: Array
-    se: float
+    runs: Array
+    tilt: float
 
 
 @dataclass(frozen=True)
@@ -55,11 +58,14 @@ def score_folds(
 
     `rows` gives the pointwise term of each observation.
     """
+    count = len(folds.names)
     whole = informed = fit_model(model, options, seed, report)
-    n_terms, count = len(model.pointwise(whole.points[:1])), len(folds.names)
+    n_terms, doubts = len(model.pointwise(whole.points[:1])), list(whole.result.doubts)
     elpd, effective = np.full((2, len(rows)), np.inf)
-    joint, errors, lppd, variance = np.empty(count), np.empty(count), 0.0, 0.0
-    doubts = list(whole.result.doubts)
+    joint, lppd = np.empty(count), 0.0
+    # Folds share fits, so errors are collected by fit: one row for each fold, then the whole.
+    runs, (tilts, signs) = np.zeros((count + 1, RUNS)), np.zeros((2, count + 1))
+    errors = np.full(count + 1, whole.result.estimate.se)
     for fold in reversed(range(count)):  # Going forward, one fold's fit informs the one before.
         kept, held = np.zeros(n_terms, dtype=bool), folds.codes == fold
         kept[rows[folds.training(fold)]] = True
@@ -68,24 +74,25 @@ def score_folds(
         doubts += [f"In fold {folds.names[fold]!r}: {text}" for text in blind.result.doubts]
         with one_thread(), np.errstate(all="ignore"):
             scores = forecast(model, blind, informed, rows[held])
-        elpd[held], effective[held] = scores.elpd, scores.effective
-        lppd, variance = lppd + scores.lppd.sum(), variance + scores.se**2
+        pair = [fold, fold + 1 if folds.forward else count]
         joint[fold] = informed.result.estimate.value - blind.result.estimate.value
-        errors[fold] = blind.result.estimate.se
+        errors[fold], lppd = blind.result.estimate.se, lppd + scores.lppd.sum()
+        signs[pair] += [-1, 1]
         if held.sum() == 1:  # The ratio of the evidences is then the same number, and sharper.
-            elpd[held], effective[held] = joint[fold], np.inf
-            variance += errors[fold] ** 2 - scores.se**2
+            elpd[held] = joint[fold]
+            tilts[pair] += [-1, 1]
+        else:
+            elpd[held], effective[held] = scores.elpd, scores.effective
+            tilts[pair] += [-scores.tilt, scores.tilt]
+            runs[pair] += scores.runs
         informed = blind if folds.forward else whole
     if model.layout.dimension and (few := int(np.sum(~(effective >= FEWEST_EFFECTIVE)))):
         doubts.append(
             f"The predictions of {few:,} observations rest on a few draws, so elpd is probably too "
             "low. Use more folds, or read elpd_joint."
         )
-    # Going forward the ratios telescope. Otherwise each of them shares the error of the whole.
-    shared = whole.result.estimate.se * (1 if folds.forward else count)
-    joint_se = float(np.hypot(shared, errors[0] if folds.forward else np.linalg.norm(errors)))
-    singles = np.sum(np.bincount(folds.codes + 1)[1:] == 1)
-    se = float(np.sqrt(variance + (shared * singles / count) ** 2))
+    se = float(np.sqrt(RUNS * runs.var(axis=1, ddof=1).sum() + np.sum((tilts * errors) ** 2)))
+    joint_se = float(np.linalg.norm(signs * errors))
     return Scores(elpd, se, float(lppd), joint, joint_se, len(whole.points), doubts)
 
 
@@ -117,17 +124,11 @@ def forecast(model: CompiledModel, blind: Fit, informed: Fit, rows: Array) -> Fo
     influence = -len(rows) * np.exp(log_weights - log_total)
     for part, terms in chunks():
         influence[part] += np.exp(terms + log_weights[part] - sums[0][:, None]).sum(axis=0)
-    # Neighbouring draws are related, so whole runs of them count as one.
-    variance = sum(
-        RUNS * np.var([run.sum() for run in np.array_split(side, RUNS)], ddof=1)
-        for side in np.split(influence, [n_blind])
-    )
-    # An error in the ratio of the two evidences tilts the weights.
-    tilt = influence @ -np.expm1(log_weights)
-    variance += tilt**2 * (blind.result.estimate.se**2 + informed.result.estimate.se**2)
+    sides = np.split(influence, [n_blind])
     return Forecast(
-        sums[0] - log_total,
-        sums[2] - np.log(is_informed.sum()),
-        np.exp(2 * sums[0] - sums[1]),
-        float(np.sqrt(variance)) if points.shape[1] else 0.0,
+        elpd=sums[0] - log_total,
+        lppd=sums[2] - np.log(is_informed.sum()),
+        effective=np.exp(2 * sums[0] - sums[1]),
+        runs=np.array([[run.sum() for run in np.array_split(side, RUNS)] for side in sides]),
+        tilt=float(influence @ -np.expm1(log_weights)),
     )

@@ -22,15 +22,26 @@ def count_identified(search: Search, rng: np.random.Generator) -> int:
     if not d:
         return 0
     around = optimum.folded + rng.normal(0, 0.3, (PROBES, d)) @ optimum.basis
-    ranks = [_rank(search, point, optimum.basis) for point in around]
-    rank = int(np.median([rank for rank in ranks if rank >= 0] or [search.parameters.count]))
+    rank = _typical_rank(search, around, optimum.basis, 0.0)
+    if rank < search.parameters.count:
+        # A fit that ran off to infinity is flat there, so draws from the prior are asked too.
+        draws = search.candidates[:PROBES]
+        axes = np.diag(0.1 * np.minimum(np.median(np.abs(draws), axis=0), 1))
+        rank = max(rank, _typical_rank(search, draws, axes, LEAST_SENSITIVITY))
     if _has_joint_terms(search):
         rank = max(rank, _curved_directions(search))
     return min(rank, search.parameters.count)
 
 
-def _rank(search: Search, folded: Array, basis: Array) -> int:
-    """-1 if the model has no value around this point."""
+def _typical_rank(search: Search, points: Array, basis: Array, least_share: float) -> int:
+    """The median passes over a point that fell beside a kink, or where the model has no value."""
+    found = [_sensitivities(search, point, basis) for point in points]
+    ranks = [np.sum(s > max(LEAST_SENSITIVITY, least_share * s[0])) for s in found if len(s)]
+    return int(np.median(ranks or [0]))
+
+
+def _sensitivities(search: Search, folded: Array, basis: Array) -> Array:
+    """The singular values of the Jacobian, largest first."""
     model, responses = search.model, search.responses
     offsets = STEP * np.array([1, -1, 2, -2])[:, None, None] * basis
     points = search.folding.points((folded + offsets).reshape(-1, len(folded)))
@@ -39,10 +50,7 @@ def _rank(search: Search, folded: Array, basis: Array) -> int:
     rows = np.vstack([terms, responses.expected_values(points) / (spread or 1.0)])
     up, down, far_up, far_down = np.hsplit(rows, 4)
     jacobian = (8 * (up - down) - (far_up - far_down)) / (12 * STEP)
-    jacobian = jacobian[np.isfinite(jacobian).all(axis=1)]
-    if not len(jacobian):
-        return -1
-    return int(np.sum(np.linalg.svd(jacobian, compute_uv=False) > LEAST_SENSITIVITY))
+    return np.linalg.svd(jacobian[np.isfinite(jacobian).all(axis=1)], compute_uv=False)
 
 
 def _has_joint_terms(search: Search) -> bool:

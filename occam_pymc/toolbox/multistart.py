@@ -32,6 +32,7 @@ class Optimum:
     basis: Array
     height: float
     on_edge: Array
+    is_smooth: bool
     n_starts: int
     doubts: tuple[str, ...]
 
@@ -73,7 +74,8 @@ class Landscape:
             )
         point, height, on_edge = self._snapped(point, float(height))
         unfolded = self._folding.points(point[None])[0]
-        return Optimum(unfolded, point, summits.bases[best], height, on_edge, used, tuple(doubts))
+        basis, is_smooth = summits.bases[best], bool(summits.smooth[best])
+        return Optimum(unfolded, point, basis, height, on_edge, is_smooth, used, tuple(doubts))
 
     def _climb_until_agreed(self, n_starts: int | None) -> Summits:
         affordable = ELEMENTS_PER_STEP / (self._target.dimension * self._target.cost)

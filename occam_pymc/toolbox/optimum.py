@@ -18,7 +18,9 @@ from occam_pymc.toolbox.multistart import Landscape, Optimum
 
 MAX_PARAMETERS = 500
 SCREENED = 512
-LOG_SPIKE = 12.0  # A density this far above 1 / (the data's range) has collapsed onto a value.
+# A density this far above 1 / (the data's range) has collapsed onto a value, unless it has a
+# rounded peak there. A peak as narrow as the rounding of the data does not count.
+LOG_SPIKE, LOG_ROUNDING = 10.0, 30.0
 
 
 class NoOptimumError(ModelError):
@@ -105,7 +107,7 @@ class Search:
         return objective
 
     @cached_property
-    def _candidates(self) -> Array:
+    def candidates(self) -> Array:
         """Draws from the prior at which the data are possible."""
         model = self.model
         if self.parameters.obstacle:
@@ -130,12 +132,12 @@ class Search:
     def maximise(self, function: Objective) -> Optimum:
         """The highest value of a function of points, which should be like a log density in size."""
         objective = self._inside_support(function)
-        heights = objective(self._candidates)
-        if not len(candidates := self._candidates[np.isfinite(heights)]):
+        heights = objective(self.candidates)
+        if not len(candidates := self.candidates[np.isfinite(heights)]):
             raise NoOptimumError(self.model.label, "its fit is finite at no point that was tried")
         if not self._dimension:
             nothing = candidates[0]
-            return Optimum(nothing, nothing, np.empty((0, 0)), heights[0], nothing > 0, 1, ())
+            return Optimum(nothing, nothing, np.empty((0, 0)), heights[0], nothing > 0, True, 1, ())
         landscape = Landscape(objective, candidates, self.folding, self.model.target())
         return landscape.highest(self._n_starts, self._rng)
 
@@ -149,9 +151,8 @@ class Search:
             values = variable.values[variable.seen & (variable.measure != Measure.MASS)]
             if not len(values):
                 continue
-            # Data that span orders of magnitude have densities that do, too.
-            width = min(np.ptp(values) or np.inf, np.abs(values[values != 0]).min(initial=np.inf))
-            excess = term.max() * term.size / len(values) + np.log(width if width < np.inf else 1)
-            if excess > LOG_SPIKE:
+            width = np.ptp(values) or abs(values[0]) or 1.0
+            excess = term.max() * term.size / len(values) + np.log(width)
+            if excess > (LOG_ROUNDING if optimum.is_smooth else LOG_SPIKE):
                 return True
         return False

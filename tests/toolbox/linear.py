@@ -42,7 +42,7 @@ def line(count=24, seed=0):
 
 
 def quadratic_data(degree):
-    """The lecture's pair: the same quadratic data, under `occam_models.polynomial` of any degree."""
+    """The same quadratic data, under `occam_models.polynomial` of any degree."""
     x = np.linspace(-1, 1, 30)
     y = 1 + x + 2 * x**2 + np.random.default_rng(0).normal(0, 0.4, len(x))
     return x, Linear(np.polynomial.legendre.legvander(x, degree), y, 0.4, 3.0)

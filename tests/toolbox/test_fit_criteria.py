@@ -145,3 +145,27 @@ def test_other_data_and_a_bad_sample_size_are_refused():
         oc.criteria({"a": first, "b": second})
     with pytest.raises(ValueError, match="sample_size"):
         oc.criteria(first, sample_size=0)
+
+
+def test_very_precise_data_are_not_taken_for_an_unbounded_likelihood():
+    data = line()
+    y = data.y + 1e7 * data.design[:, 1]
+    found = oc.criteria(regression(data.design, y))["max_log_likelihood"].item()
+    assert found == pytest.approx(sm.OLS(data.y, data.design).fit().llf, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*RMSEA needs")
+def test_a_fit_that_runs_off_to_infinity_is_still_identified():
+    with pm.Model() as model:
+        pm.Binomial("y", 20, logit_p=pm.Normal("logit", shape=3), observed=[0, 10, 20])
+    row = oc.criteria(model, n_starts=4).iloc[0]
+    assert row["max_log_likelihood"] == pytest.approx(stats.binom.logpmf(10, 20, 0.5), abs=1e-5)
+    assert row["n_identified"] == 3
+
+
+def test_many_correlated_parameters_are_fitted():
+    rng = np.random.default_rng(0)
+    design = rng.normal(size=(80, 1)) + 0.01 * rng.normal(size=(80, 40))
+    y = rng.normal(size=80)
+    found = oc.criteria(regression(design, y))["max_log_likelihood"].item()
+    assert found == pytest.approx(sm.OLS(y, design).fit().llf, abs=1e-5)
