@@ -15,7 +15,7 @@ from occam_pymc.presentable import Presentable
 from occam_pymc.toolbox import reading
 from occam_pymc.toolbox.fit_criteria import total_trials
 from occam_pymc.toolbox.identification import count_identified
-from occam_pymc.toolbox.laplace import laplace
+from occam_pymc.toolbox.laplace import LARGE_ERROR, laplace
 from occam_pymc.toolbox.optimum import NoOptimumError, Search
 
 COLUMNS = (
@@ -32,7 +32,6 @@ COLUMNS = (
     "expanded_at",
     "reliable",
 )
-LARGE_ERROR = 1.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)

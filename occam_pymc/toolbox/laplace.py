@@ -11,6 +11,7 @@ from occam_pymc.target.variables import evaluate_at, log_jacobians
 from occam_pymc.toolbox.optimum import Search
 
 STARTS = 4
+LARGE_ERROR = 1.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,9 @@ def laplace(fit: Fit, search: Search, n_identified: int, rng: np.random.Generato
     place, peak, scale = "best fit", None, fit.points.std(axis=0) + 1e-12
     if n_identified == target.dimension and not best.on_edge.any():
         peak = _peak(search.log_likelihood, best.point[None], scale)
-    if peak is None or not np.isfinite(log_posterior(peak[0])[0]):
+    # Equation 7 takes the prior as flat across the peak, and fails where it is not.
+    log_evidence = fit.result.estimate.value
+    if peak is None or not abs(log_posterior(peak[0])[0] + peak[1] - log_evidence) < LARGE_ERROR:
         heights = log_posterior(fit.points)
         starts = fit.points[np.argsort(-heights)[:STARTS]]
         place, peak = "posterior mode", _peak(log_posterior, starts, scale)

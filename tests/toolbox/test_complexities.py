@@ -36,6 +36,14 @@ def test_a_direction_that_the_data_cannot_identify_breaks_nothing():
     )
 
 
+def test_a_prior_narrower_than_the_likelihood_moves_the_expansion_to_the_mode():
+    base = line()
+    data = Linear(base.design, base.y, base.sigma, 0.1)
+    row = oc.complexity(data.model(), random_seed=1).table.iloc[0]
+    exact = data.max_log_likelihood() - data.log_evidence()
+    assert row[SHARES].sum() == pytest.approx(exact, abs=1e-4)
+
+
 def test_halving_the_range_gains_log_2_in_evidence_and_nothing_in_aic():
     x, counts = np.array([-2, -1, 0, 1, 2]), [3, 6, 10, 15, 18]
     pair = om.logistic_pair(x, counts, trials=20, bound=5)
