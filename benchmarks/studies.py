@@ -40,9 +40,10 @@ def listeners(arguments: argparse.Namespace) -> None:
             "audio_level": pd.CategoricalDtype(range(1, 7), ordered=True),
         }
     )
+    options = {"target_se": arguments.target_se, "cores": 1, **QUIET}
     result, seconds = timed(
         lambda: oc.compare_groups(
-            lambda rows: integration_models(rows, **DESIGN), trials, "subject", cores=1, **QUIET
+            lambda rows: integration_models(rows, **DESIGN), trials, "subject", **options
         )
     )
     print(f"{result.log_evidence.size} evidences in {seconds:.1f} s on one core, from cold")
@@ -119,6 +120,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", choices=list(parts))
     parser.add_argument("--data", type=Path)
+    parser.add_argument("--target-se", type=float, help="for listeners; SMC errs by about 0.05")
     parser.add_argument("--checked", type=int, default=48, help="listeners for quadrature")
     parser.add_argument("--datasets", type=int, default=300, help="a cell, to time the cores")
     parser.add_argument("--groups", type=int, default=200, help="the larger study in scaling")
