@@ -47,12 +47,12 @@ def costs() -> pd.DataFrame:
     rows = {}
     for name, models in model_sets().items():
         first = next(iter(models.values()))
-        fewer, more = (seconds(partial(oc.cross_validate, first, folds=k, **QUIET)) for k in (5, 9))
+        fewer, more = (seconds(partial(oc.cross_validate, first, folds=k, **QUIET)) for k in (3, 6))
         row = rows[name] = {
             "compare": seconds(partial(oc.compare, models, **QUIET)),
             "criteria": seconds(partial(oc.criteria, models)),
             "evidence": seconds(partial(oc.evidence, first, **QUIET)),
-            "fold": (more - fewer) / 4,
+            "fold": (more - fewer) / 3,
         }
         row["criteria / compare"] = row["criteria"] / row["compare"]
         row["fold / evidence"] = row["fold"] / row["evidence"]

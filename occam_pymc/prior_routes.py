@@ -39,7 +39,7 @@ def gibbs(model: CompiledModel, meter: Meter, target_se: float, rng: np.random.G
         for rv in layout.variables
         if getattr(graph.transforms[rv], "name", "") == "orderednormal"
         and rv not in parents
-        and rv not in model.start.stand_ins
+        and model.start.is_prior
     ]
     sampler = GibbsChains(meter.target, ordered, chain_count(meter), rng)
     return prior_average(meter, sampler, "gibbs", target_se, rng)
@@ -55,7 +55,7 @@ def draw_from_prior(model: CompiledModel, count: int, rng: np.random.Generator) 
     sampled as a posterior would be, at the cost of one evidence for each 1,000 points.
     """
     _refuse_improper(model)
-    is_direct = unknown_mass(model) is None and not model.start.stand_ins
+    is_direct = unknown_mass(model) is None and model.start.is_prior
     points, size = np.empty((0, model.layout.dimension)), max(count, 16)
     with np.errstate(all="ignore"):
         while len(points) < count:

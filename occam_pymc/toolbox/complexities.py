@@ -97,7 +97,7 @@ def complexity(
         except NoOptimumError as error:
             alarms.append(f"{name}: The evidence cannot be split, because {error.reason}.")
         rows[name]["reliable"] = not doubts
-        alarms += [f"{name}: {text}" for text in doubts]
+        alarms += [f"{name}: {text}" for text in (*doubts, *fit.result.cautions)]
         messages += [f"{name}: {text}" for text in notes]
     if settings.improper:
         messages.append(

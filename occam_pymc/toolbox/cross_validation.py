@@ -143,7 +143,7 @@ def cross_validate(
         with progress_bar(model.label, settings) as bar:
             own_seed = derived_seed(seed, name)
             scores[name] = score_folds(model, rows[name], plan, settings, own_seed, bar.update)
-    messages = [f"{name}: {text}" for name, score in scores.items() for text in score.doubts]
+    messages = [f"{name}: {text}" for name, s in scores.items() for text in s.doubts + s.cautions]
     reading.warn(messages)
     if not forward and any(v.uses_history for d in data.values() for v in d.variables):
         messages.append(

@@ -44,6 +44,7 @@ class Scores:
     joint_se: float
     n_draws: int
     doubts: list[str]
+    cautions: list[str]
 
 
 def score_folds(
@@ -62,7 +63,7 @@ def score_folds(
     whole = informed = fit_model(model, options, seed, report)
     n_terms, doubts = len(model.pointwise(whole.points[:1])), list(whole.result.doubts)
     elpd, effective = np.full((2, len(rows)), np.inf)
-    joint, lppd = np.empty(count), 0.0
+    joint, lppd, cautions = np.empty(count), 0.0, list(whole.result.cautions)
     # Folds share fits, so errors are collected by fit: one row for each fold, then the whole.
     runs, (tilts, signs) = np.zeros((count + 1, RUNS)), np.zeros((2, count + 1))
     errors = np.full(count + 1, whole.result.estimate.se)
@@ -72,6 +73,7 @@ def score_folds(
         masked = given_only(model, kept, whole.points[0])
         blind = fit_model(masked, options, derived_seed(seed, "fold", fold), report)
         doubts += [f"In fold {folds.names[fold]!r}: {text}" for text in blind.result.doubts]
+        cautions += [text for text in blind.result.cautions if text not in cautions]
         with one_thread(), np.errstate(all="ignore"):
             scores = forecast(model, blind, informed, rows[held])
         pair = [fold, fold + 1 if folds.forward else count]
@@ -93,7 +95,7 @@ def score_folds(
         )
     se = float(np.sqrt(RUNS * runs.var(axis=1, ddof=1).sum() + np.sum((tilts * errors) ** 2)))
     joint_se = float(np.linalg.norm(signs * errors))
-    return Scores(elpd, se, float(lppd), joint, joint_se, len(whole.points), doubts)
+    return Scores(elpd, se, float(lppd), joint, joint_se, len(whole.points), doubts, cautions)
 
 
 def forecast(model: CompiledModel, blind: Fit, informed: Fit, rows: Array) -> Forecast:

@@ -37,7 +37,7 @@ def _typical_rank(search: Search, points: Array, basis: Array, least_share: floa
     """The median passes over a point that fell beside a kink, or where the model has no value."""
     found = [_sensitivities(search, point, basis) for point in points]
     ranks = [np.sum(s > max(LEAST_SENSITIVITY, least_share * s[0])) for s in found if len(s)]
-    return int(np.median(ranks or [0]))
+    return int(np.median(ranks)) if ranks else 0
 
 
 def _sensitivities(search: Search, folded: Array, basis: Array) -> Array:
