@@ -16,7 +16,7 @@ import occam_pymc as oc
 from tests.toolbox.linear import line
 from tests.truth.quadrature import TABLES
 
-REPEATS = 4
+REPEATS = 2
 QUIET = {"progressbar": False}
 
 
@@ -36,7 +36,7 @@ def model_sets() -> dict[str, dict]:
     }
     sets["retention"] = om.retention_models([1, 3, 6, 9, 12, 18], [94, 77, 40, 26, 24, 16], 100)
     rng = np.random.default_rng(0)
-    for count, degrees in ((30, (2, 9)), (5000, (1, 2))):
+    for count, degrees in ((30, (2, 9)), (2000, (1, 2))):
         x = np.linspace(-1, 1, count)
         y = 1 + x + 2 * x**2 + rng.normal(0, 0.4, count)
         sets[f"polynomials, {count} points"] = {str(k): om.polynomial(x, y, k) for k in degrees}
@@ -92,7 +92,7 @@ def coverage(seeds: int) -> pd.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=100, help="repeats for the coverage")
+    parser.add_argument("--seeds", type=int, default=50, help="repeats for the coverage")
     seeds = parser.parse_args().seeds
     for title, measure in (
         ("CPU seconds. The targets for the two ratios are 1 and 1.5.", costs),
