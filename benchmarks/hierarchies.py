@@ -59,7 +59,8 @@ def bridges(family, size, seeds):
         yield name, OURS, result.log_evidence - exact, seconds
         mu, tau, z = (idata["posterior"][key].to_numpy() for key in ("mu", "tau", "z"))
         draws = np.dstack([part.reshape(*z.shape[:2], -1) for part in (mu, np.log(tau), z)])
-        value, seconds = warp3(family, draws, {"y": idata["observed_data"]["y"], **CONSTANTS}, seed)
+        data = {"y": model.rvs_to_values[model["y"]].data, **CONSTANTS}
+        value, seconds = warp3(family, draws, data, seed)
         yield name, "warp3", value - exact, seconds
 
 
@@ -110,9 +111,8 @@ def listener_run(folder, name, seed):
 def listeners(folder, names, seeds):
     runs = pd.DataFrame(listener_run(folder, name, seed) for name in names for seed in range(seeds))
     runs["over NUTS"] = (runs["seconds"] - runs["compiling"]) / runs["NUTS"]
-    runs["z"] = (runs["log evidence"] - runs.groupby("model")["log evidence"].transform("mean")) / (
-        runs["se"] * np.sqrt(1 - 1 / seeds)
-    )
+    gaps = runs["log evidence"] - runs.groupby("model")["log evidence"].transform("mean")
+    runs["z"] = gaps / (runs["se"] * np.sqrt(1 - 1 / seeds))
     runs["log evidence"] = runs["log evidence"].map("{:.3f}".format)
     measure.show(
         "Experiment 1a (targets: se 0.1; 2 over NUTS; 2,000 MB; z is against the mean of seeds)",
