@@ -163,7 +163,7 @@ def evidence_from(fit: Fit, options: Options, seed: int) -> Evidence:
     result = fit.result
     rng = np.random.default_rng(derived_seed(seed, "idata"))
     idata, left_out = inference_data(fit, options.store_all, rng)
-    messages = [*result.doubts, *result.notes]
+    messages = [*result.doubts, *result.cautions, *result.notes]
     if left_out:
         idata.attrs["left_out"] = (
             f"{', '.join(left_out)}: above {LARGEST_STORED:,} values. Pass store_all=True to keep."
@@ -193,7 +193,8 @@ def evidence_from(fit: Fit, options: Options, seed: int) -> Evidence:
 
 
 def announce(result: Evidence, label: str) -> None:
-    """A script that only reads the number must still hear that it is unreliable."""
-    if not result.reliable:
-        message = f"{label} has an unreliable evidence. {' '.join(result.warnings)}"
-        warnings.warn(message, EvidenceWarning, stacklevel=3)
+    """A script that only reads the number must still hear what is wrong with it."""
+    assert result._fit is not None
+    if messages := result._fit.result.doubts + result._fit.result.cautions:
+        verdict = " has an unreliable evidence." if not result.reliable else ":"
+        warnings.warn(f"{label}{verdict} {' '.join(messages)}", EvidenceWarning, stacklevel=3)

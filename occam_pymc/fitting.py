@@ -99,7 +99,7 @@ def fit_model(
             f"max_evaluations ({budget:,}) ran out at a standard error of "
             f"{result.estimate.se:.2g}, above the target of {target_se:g}. Raise it to go further."
         )
-        result = replace(result, notes=(*result.notes, note))
+        result = replace(result, cautions=(*result.cautions, note))
     return Fit(model, result, method, used + meter.used, mass.estimate.value)
 
 
@@ -152,14 +152,14 @@ def _estimate_mass(
     doubts = tuple(
         f"The prior on {unknown.names} could not be normalised. {d}" for d in result.doubts
     )
-    notes = []
+    cautions = []
     if unknown.distorted and result.estimate.disagrees_with(Measurement(0, 0), 4):
-        notes.append(
+        cautions.append(
             f"The restriction {unknown.names} may cut off more or less mass according to "
             f"{unknown.distorted}, which then changes the prior of the latter. The evidence is "
             "for that changed prior. To avoid it, use pm.Truncated or ordered_from_normal."
         )
-    return replace(result, doubts=doubts, notes=tuple(notes))
+    return replace(result, doubts=doubts, cautions=tuple(cautions))
 
 
 def _normalised(result: Result, mass: Result) -> Result:
@@ -172,8 +172,9 @@ def _normalised(result: Result, mass: Result) -> Result:
         {name: divided(estimate) for name, estimate in result.estimates.items()},
         result.draws,
         mass.doubts + result.doubts,
-        mass.notes + result.notes,
+        result.notes,
         None if result.running is None else result.running - [0, mass.estimate.value, 0],
+        mass.cautions + result.cautions,
     )
 
 

@@ -73,7 +73,10 @@ def dataset(graph: ModelGraph, arrays: Mapping[str, Array], samples: tuple[int, 
         lengths.update(zip(dims, array.shape[len(samples) :], strict=True))
         variables[name] = ((*SAMPLE_DIMS[: len(samples)], *dims), array)
     coords = {dim: _labels(graph.coords.get(dim, ()), length) for dim, length in lengths.items()}
-    return xr.Dataset(variables, coords, {"inference_library": "occam_pymc"})
+    # A DataTree would read a slash as a path, so a look-alike takes its place.
+    slashed = {dim: dim.replace("/", "\N{DIVISION SLASH}") for dim in lengths if "/" in dim}
+    group = xr.Dataset(variables, coords, {"inference_library": "occam_pymc"})
+    return group.rename(slashed) if slashed else group
 
 
 def _labels(labels: tuple, length: int) -> Array:

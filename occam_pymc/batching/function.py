@@ -14,7 +14,13 @@ from pytensor.tensor.random.op import RandomVariable
 
 from occam_pymc.arrays import Array
 from occam_pymc.batching import indexing, inner_graphs, linear_algebra  # noqa: F401 (their rules)
-from occam_pymc.batching.kernels import Stream, UndefinedPointsError, is_foreign, spread
+from occam_pymc.batching.kernels import (
+    RaggedBatchError,
+    Stream,
+    UndefinedPointsError,
+    is_foreign,
+    spread,
+)
 from occam_pymc.batching.program import Program, rewritten
 from occam_pymc.batching.structure import read_structure
 
@@ -108,6 +114,11 @@ class BatchedFunction:
         try:
             with np.errstate(all="ignore"):
                 return spread(self._run(*inputs), self._program.batched_outputs, count)
+        except RaggedBatchError:
+            singles = [
+                self._evaluate([_part(x, slice(k, k + 1)) for x in inputs], 1) for k in range(count)
+            ]
+            return [np.concatenate(parts, axis=-1) for parts in zip(*singles, strict=True)]
         except UndefinedPointsError as error:
             return self._evaluate_around(error.points, inputs, count)
 

@@ -47,6 +47,10 @@ class UndefinedPointsError(Exception):
         self.points = points
 
 
+class RaggedBatchError(Exception):
+    """An array's shape differs between points, as in `x[:k]`, so they cannot share a batch."""
+
+
 def is_foreign(op: Op) -> bool:
     """Whether the operation runs the user's own code."""
     op = getattr(op, "core_op", None) or getattr(op, "scalar_op", None) or op
@@ -54,10 +58,11 @@ def is_foreign(op: Op) -> bool:
     return isinstance(op, FromFunctionOp) or library not in {"pytensor", "pymc", "occam_pymc"}
 
 
-def kernel_for(node: Apply, batched: Flags) -> Kernel:
-    return rule(node.op, node, batched) or (
-        _point_by_point(node, batched) if any(batched) else _plain(node)
-    )
+def kernel_for(node: Apply, batched: Flags) -> tuple[Kernel, bool]:
+    """The kernel, and whether the shape of its result may depend on the point."""
+    if kernel := rule(node.op, node, batched):
+        return kernel, hasattr(node.op, "fgraph")
+    return (_point_by_point(node, batched), True) if any(batched) else (_plain(node), False)
 
 
 def batch_size(values: Sequence[Any], batched: Flags) -> int:
@@ -104,7 +109,9 @@ def _point_by_point(node: Apply, batched: Flags) -> Kernel:
                 singular[k] = True
         if singular.any():
             raise UndefinedPointsError(singular)
-        by_output = zip(*results, strict=True) if len(dtypes) > 1 else [results]
+        by_output = list(zip(*results, strict=True)) if len(dtypes) > 1 else [results]
+        if any(len(set(map(np.shape, result))) > 1 for result in by_output):
+            raise RaggedBatchError
         stacks = [
             np.moveaxis(np.array(result, dtype=dtype), 0, -1)
             for result, dtype in zip(by_output, dtypes, strict=True)

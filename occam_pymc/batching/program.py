@@ -48,7 +48,7 @@ class Program:
     """The steps from `inputs` to `outputs`.
 
     Inputs marked `batched` carry the batch axis. Those marked `varying` get new values in
-    each run, and the rest are bound once. `steady_shapes` promises that no shape varies.
+    each run, and the rest are bound once. `steady_shapes` promises that no input changes its shape.
     """
 
     def __init__(
@@ -62,7 +62,7 @@ class Program:
         self._slot = {variable: slot for slot, variable in enumerate(inputs)}
         self._batched, self._varies = list(batched), list(varying)
         self._initial: list[Any] = [None] * len(inputs)
-        self._steady_shapes = steady_shapes
+        self._unsteady = set() if steady_shapes else set(inputs)
         self._steps: list[Step] = []
         self._varying_inputs = [slot for slot, flag in enumerate(varying) if flag]
         self._fixed_inputs = [slot for slot, flag in enumerate(varying) if not flag]
@@ -89,10 +89,12 @@ class Program:
             self._slot[variable] = self._new_slot(False, False, variable.data)
         return self._slot[variable]
 
-    def _add_step(self, kernel: Kernel, reads: Sequence[int], is_shape: bool = False) -> int:
+    def _add_step(
+        self, kernel: Kernel, reads: Sequence[int], is_shape: bool = False, is_steady: bool = False
+    ) -> int:
         batched = any(self._batched[slot] for slot in reads) and not is_shape
         varies = any(self._varies[slot] for slot in reads)
-        varies = varies and not (is_shape and self._steady_shapes)
+        varies = varies and not (is_shape and is_steady)
         writes = self._new_slot(batched, varies)
         self._steps.append(Step(kernel, tuple(reads), writes, varies))
         return writes
@@ -108,7 +110,11 @@ class Program:
                 )
             ]
         is_shape = isinstance(node.op, Shape | Shape_i)
-        result = self._add_step(kernel_for(node, batched), reads, is_shape)
+        kernel, may_change_shape = kernel_for(node, batched)
+        is_steady = not may_change_shape and self._unsteady.isdisjoint(node.inputs)
+        if not is_steady:
+            self._unsteady.update(node.outputs)
+        result = self._add_step(kernel, reads, is_shape, is_steady)
         for k, output in enumerate(node.outputs):
             single = len(node.outputs) == 1
             self._slot[output] = result if single else self._add_step(itemgetter(k), [result])

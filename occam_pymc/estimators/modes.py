@@ -1,8 +1,9 @@
 """A search for modes that tempering lost, or never saw.
 
 A draw in the basin of a narrow mode usually has a low likelihood, so resampling drops it.
-What gives it away is a valley: the density falls on a short step towards the known posterior.
-Such draws climb by Newton steps, and those that arrive somewhere new get a Gaussian each.
+What gives it away is a valley: on a short step towards the known posterior, the density falls,
+or rises less than from other draws. Such draws climb by Newton steps, and those that
+arrive somewhere new get a Gaussian each.
 """
 
 import numpy as np
@@ -15,7 +16,7 @@ from occam_pymc.estimators.proposal import Proposal
 from occam_pymc.estimators.smc import next_temperature
 
 PROBE_STEP = 0.05
-SCOUTS = 16  # The highest draws behind a valley, and as many behind the deepest valleys.
+SCOUTS = 24  # The highest draws behind a valley, and as many that gain least from the step.
 CLIMBS = 10
 LINE_STEPS = np.array([1.0, 0.3, 0.03, 3.0])
 LOG_UNCOVERED = 4.0  # A log weight this far above the mean marks a gap in the proposal.
@@ -36,10 +37,13 @@ def lost_modes(
     scale = iqr(posterior.points[:: max(1, len(posterior) // 256)], axis=0) + 1e-300
     draws = prior_draws[np.isfinite(prior_draws.log_likelihood)]
     depths = _valley_depths(meter, draws, homes, scale)
-    draws, depths = draws[depths > 0], depths[depths > 0]
-    chosen = np.union1d(np.argsort(-draws.log_density())[:SCOUTS], np.argsort(-depths)[:SCOUTS])
-    # The best posterior draw climbs too, in case a spike stands on the known mode.
     summit = posterior[posterior.log_density().argmax(keepdims=True)]
+    below = np.maximum(summit.log_density() - draws.log_density(), 1.0)
+    highest = np.argsort(-np.where(depths > 0, draws.log_density(), -np.inf))[
+        : min(SCOUTS, (depths > 0).sum())
+    ]
+    chosen = np.union1d(highest, np.argsort(-depths / below)[:SCOUTS])
+    # The best posterior draw climbs too, in case a spike stands on the known mode.
     peaks, widths = _climb(meter, pooled([summit, draws[chosen]]), homes, scale)
 
     log_masses = peaks.log_density() + np.log(np.sqrt(2 * np.pi) * widths).sum(axis=1)

@@ -21,7 +21,8 @@ class Measurement(NamedTuple):
 class Result:
     """A log evidence, with posterior draws as `(chains, draws, dimension)`.
 
-    `doubts` are reasons not to trust the error bar; `notes` are only worth knowing.
+    `doubts` are reasons not to trust the error bar; `cautions` are reasons not to take the
+    estimate as the one asked for; `notes` are only worth knowing.
     `running` holds rows of evaluations so far, estimate and error.
     """
 
@@ -31,3 +32,4 @@ class Result:
     doubts: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     running: Array | None = field(default=None, repr=False)
+    cautions: tuple[str, ...] = ()

@@ -25,7 +25,7 @@ class WAIC(ELPDData):
 
 
 def error_of_sum(values: Array) -> float:
-    return float(np.sqrt(len(values) * np.var(values)))
+    return float(np.sqrt(len(values) * np.var(values, ddof=1)))
 
 
 def pointwise_elpd(scores: pd.DataFrame, kind: type[ELPDData]) -> Array:

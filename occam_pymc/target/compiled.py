@@ -36,7 +36,7 @@ class CompiledModel:
 
     @cached_property
     def start(self) -> Start:
-        return Start(self.graph, self.layout, self.priors)
+        return Start(self.graph, self.layout, self.priors, self.terms.prior_potentials)
 
     def target(self, kept: Array | None = None) -> Target:
         """The posterior, given all observations or those that the flat mask `kept` marks.
@@ -139,7 +139,7 @@ class CompiledModel:
             seconds.append(_total(chunk[n_drawn:n_fixed] + observed or nothing))
         first = np.concatenate(firsts) - self._log_mass(drawn)
         second = np.concatenate(seconds) - self._log_mass(stand_ins)
-        if not stand_ins:
+        if self.start.is_prior:
             return first, second
         with np.errstate(all="ignore"):
             log_stand_in = self.start.log_stand_in(points)

@@ -53,7 +53,7 @@ def read_prior(graph: ModelGraph, rv: Variable, shape: tuple[int, ...]) -> Prior
     drawable = not any(map(_resists_batching, operations))
     if covers_support(parts_of(transform), rv):
         return Prior(log_mass=0.0, drawable=drawable)
-    if (sorting := sorting_of(transform, rv)) and _is_exchangeable(graph, rv):
+    if (sorting := sorting_of(transform, rv)) and is_exchangeable(graph, rv):
         # Each of the K! orders of exchangeable values is equally likely.
         log_mass = -prod(shape[:-1]) * float(gammaln(shape[-1] + 1))
         return Prior(log_mass, drawable, sorting=sorting)
@@ -72,7 +72,7 @@ def _resists_batching(op: Any) -> bool:
     return rejects or isinstance(op, PartialObservedRV | CARRV) or is_foreign(op)
 
 
-def _is_exchangeable(graph: ModelGraph, rv: Variable) -> bool:
+def is_exchangeable(graph: ModelGraph, rv: Variable) -> bool:
     op = rv.owner.op
     if getattr(op, "ndim_supp", None) != 0 or not hasattr(op, "dist_params"):
         return False

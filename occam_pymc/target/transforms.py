@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.logprob.transforms import ChainedTransform
 from pytensor.graph.basic import Variable, equal_computations
@@ -56,13 +57,15 @@ def covers_support(parts: list[Any], rv: Variable) -> bool:
     default = default_transform(rv)
     if len(parts) > 1 or default is None or parts[0].name != default.name:
         return False
+    if default.name != "interval":
+        return type(parts[0]) is type(default) or hasattr(rv.type, "dims")
     if hasattr(rv.type, "dims"):
-        return default.name != "interval"
-    if parts[0] is default:
-        return True
-    point = default.forward(rv, *rv.owner.inputs).type()
-    given, usual = (part.backward(point, *rv.owner.inputs) for part in (parts[0], default))
-    return equal_computations([given], [usual])
+        return False
+    given, usual = (
+        [pt.as_tensor(bound) for bound in part.get_a_and_b(rv.owner.inputs)[:2]]
+        for part in (parts[0], default)
+    )
+    return equal_computations(given, usual)
 
 
 def lacks_its_surface(transform: Any, rv: Variable) -> bool:

@@ -1,0 +1,108 @@
+"""`evidence(model, idata=...)`, on draws that PyMC or an exact sampler made."""
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import occam_pymc as oc
+from tests.test_evidences import assert_right
+from tests.truth.cases import CASES
+from tests.truth.hierarchies import hierarchical_binomial
+
+QUIET = {"random_seed": 0, "progressbar": False, "cores": 1, "compute_convergence_checks": False}
+HITS = np.array([3, 9, 14])
+
+
+def rates(hits=HITS, prior=1.0):
+    with pm.Model() as model:
+        pm.Binomial("y", n=20, p=pm.Beta("p", prior, prior, shape=len(hits)), observed=hits)
+    return model
+
+
+def exact_draws(count=1000, **groups):
+    draws = stats.beta(1 + HITS, 21 - HITS).rvs((4, count, 3), np.random.default_rng(0))
+    return az.from_dict({"posterior": {"p": draws}, **groups})
+
+
+@pytest.fixture(scope="module")
+def trace():
+    return pm.sample(chains=4, tune=300, model=rates(), nuts_sampler="nutpie", **QUIET)
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        lambda: pm.sample(chains=2, tune=300, nuts_sampler="pymc", **QUIET),
+        lambda: pm.sample(3000, chains=2, step=pm.Metropolis(), **QUIET),
+        lambda: pm.sample_smc(1500, chains=2, **QUIET),
+        exact_draws,
+    ],
+)
+def test_draws_from_any_sampler_give_the_exact_evidence_and_are_kept(sample):
+    with rates() as model:
+        idata = sample()
+    result = oc.evidence(model, idata=idata, random_seed=0)
+    assert_right(result, -3 * np.log(21), 0.01)
+    np.testing.assert_allclose(result.idata["posterior"]["p"], idata["posterior"]["p"])
+
+
+def test_nutpie_draws_of_a_hierarchy_give_the_exact_evidence():
+    model, exact, _ = hierarchical_binomial(100, centred=False)
+    idata = pm.sample(chains=4, tune=400, model=model, nuts_sampler="nutpie", **QUIET)
+    assert_right(oc.evidence(model, idata=idata, random_seed=0), exact)
+
+
+@pytest.mark.parametrize(
+    "name", ["change_point", "ordered_unequal_normal", "missing_values", "von_mises_weak_data"]
+)
+def test_the_rules_about_priors_hold_for_given_draws(name):
+    model, exact, _ = CASES[name]()
+    idata = oc.evidence(model, random_seed=0).idata
+    assert_right(oc.evidence(model, idata=idata, random_seed=1), exact)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (lambda: rates(HITS + 1), "values of 'y' differ"),
+        (lambda: rates(prior=1.2), "recorded another density"),
+        (lambda: CASES["diffuse_prior"]().model, "differ|lack"),
+    ],
+)
+def test_draws_of_other_data_or_another_model_are_refused(trace, model, message):
+    with pytest.raises(oc.ModelError, match=message):
+        oc.evidence(model(), idata=trace)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (lambda: rates(HITS + 2), "do not follow its posterior"),
+        (lambda: rates(prior=6.0), "do not follow its posterior"),
+        (lambda: rates(HITS[:2]), "shape"),
+    ],
+)
+def test_bare_draws_are_checked_against_the_density(model, message):
+    with pytest.raises(oc.ModelError, match=message):
+        oc.evidence(model(), idata=exact_draws(), random_seed=0)
+
+
+def stuck():
+    idata = exact_draws()
+    idata["posterior"]["p"][0] *= 0.5
+    return idata
+
+
+@pytest.mark.parametrize(
+    ("draws", "message"),
+    [
+        (lambda: exact_draws(25), "only 100 posterior draws"),
+        (lambda: exact_draws(sample_stats={"diverging": np.eye(4, 1000, dtype=bool)}), "diverged"),
+        (stuck, "R-hat"),
+    ],
+)
+def test_poor_draws_make_the_result_unreliable(draws, message):
+    with pytest.warns(oc.EvidenceWarning, match=message):
+        assert not oc.evidence(rates(), idata=draws(), random_seed=0).reliable
