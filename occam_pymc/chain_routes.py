@@ -9,10 +9,12 @@ from occam_pymc.arrays import Array
 from occam_pymc.estimators.blocks import find_blocks
 from occam_pymc.estimators.chain_bridge import bridge_from_chains, polish_and_bridge
 from occam_pymc.estimators.chains import Chains
+from occam_pymc.estimators.effort import STARVED
+from occam_pymc.estimators.exploration import starting_points
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.nuts import sample_nuts
 from occam_pymc.estimators.result import Result
-from occam_pymc.estimators.tempered_bridge import STARVED, starting_points, tempered_bridge
+from occam_pymc.estimators.tempered_bridge import tempered_bridge
 from occam_pymc.target import CompiledModel
 from occam_pymc.target.gradients import batched_gradient, compile_for_nuts
 

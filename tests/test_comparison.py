@@ -53,7 +53,7 @@ def test_a_bayes_factor_carries_both_errors(table_a):
     assert factor.value == table_a["LIM"].log_evidence - table_a["TSD"].log_evidence
     assert factor.se == pytest.approx(np.hypot(table_a["LIM"].se, table_a["TSD"].se))
     assert factor.reliable
-    with pytest.raises(KeyError, match="no model 'flmp'.*FLMP"):
+    with pytest.raises(KeyError, match=r"no model 'flmp'.*FLMP"):
         table_a["flmp"]
 
 

@@ -21,8 +21,6 @@ BATCH_ELEMENTS = 2**15
 FEWEST_AT_ONCE = 512
 AIM = 0.8  # Work is planned for this share of the target, so that a lucky error bar stops nothing.
 
-type Weigher = Callable[[Array, Array], Array]
-
 
 @dataclass(frozen=True)
 class PosteriorSide:
@@ -101,7 +99,7 @@ def error_of_mean(weights: Array) -> float:
 
 def bridge_to_precision(
     meter: Meter,
-    weigh: Weigher,
+    weigh: Callable[[Array, Array], Array],
     posterior: PosteriorSide,
     dimension: int,
     planned: float,
@@ -130,3 +128,18 @@ def bridge_to_precision(
         if se <= target_se or meter.remaining / cost < size * max(1, len(proposal_side) / 20):
             return bridge
         more = len(proposal_side) * float(np.clip((se / (AIM * target_se)) ** 2 - 1, 0.5, 7))
+
+
+def bridge_doubts(bridge: Bridge, drift: float = 0.0) -> list[str]:
+    """What the bridge's own diagnostics hold against its error bar."""
+    cure = "Raise max_evaluations, or reparameterise the model."
+    se, doubts = bridge.estimate.se, []
+    if bridge.overlap < 100 or bridge.unreached > max(2 * se, 0.003):
+        doubts.append(f"The proposal covers the posterior too poorly for an error bar. {cure}")
+    elif bridge.estimate.disagrees_with(bridge.importance, 4):
+        doubts.append(f"Bridge and importance sampling disagree beyond their errors. {cure}")
+    elif bridge.importance.se > 3 * se and (k := bridge.pareto_k()) > 0.7:
+        doubts.append(f"A few draws have far too much weight (Pareto k {k:.2f}). {cure}")
+    if drift > 5:
+        doubts.append(f"The posterior draws were still drifting. {cure}")
+    return doubts

@@ -8,17 +8,24 @@ import numpy as np
 from occam_pymc.arrays import Array, effective_size, normalised, resample
 from occam_pymc.estimators.block_proposal import BlockProposal, fit_blocks
 from occam_pymc.estimators.blocks import Blocks, find_blocks, one_block
-from occam_pymc.estimators.bridge import AIM, Bridge, PosteriorSide, bridge_to_precision
+from occam_pymc.estimators.bridge import (
+    AIM,
+    Bridge,
+    PosteriorSide,
+    bridge_doubts,
+    bridge_to_precision,
+)
 from occam_pymc.estimators.chains import Chains, effective_draws, variance_of_mean
+from occam_pymc.estimators.effort import CHAINS, first_effort
 from occam_pymc.estimators.joint_proposal import JointProposal
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.moves import Sweep
+from occam_pymc.estimators.population_bridge import Weigher
 from occam_pymc.estimators.proposal import fit_proposal, has_funnel_shape
 from occam_pymc.estimators.refine import refine
 from occam_pymc.estimators.result import Result
 from occam_pymc.estimators.running import running_estimate
 from occam_pymc.estimators.smc import next_temperature
-from occam_pymc.estimators.tempered_bridge import CHAINS, bridge_doubts, first_effort, weigher
 
 LARGEST_MIXTURE_DIMENSION = 30
 POLISH_ELEMENTS = 400_000
@@ -130,7 +137,7 @@ def _with_mixture(
     side = _side(log_weights.reshape(held.shape[:2]), planned)
     return bridge_to_precision(
         meter,
-        weigher(meter, refined.proposal, rng),
+        Weigher(meter, refined.proposal, rng),
         side,
         target.dimension,
         planned,

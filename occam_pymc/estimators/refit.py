@@ -5,17 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from occam_pymc.arrays import Array
+from occam_pymc.estimators.bridge import bridge_doubts
+from occam_pymc.estimators.effort import CHAINS, first_effort
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.moves import Sweep
+from occam_pymc.estimators.population_bridge import refine_and_bridge
 from occam_pymc.estimators.result import Result
 from occam_pymc.estimators.smc import temper
 from occam_pymc.estimators.tempered_blocks import default_bridge, has_blocks
-from occam_pymc.estimators.tempered_bridge import (
-    CHAINS,
-    bridge_doubts,
-    first_effort,
-    refine_and_bridge,
-)
 from occam_pymc.target.protocol import Target
 
 

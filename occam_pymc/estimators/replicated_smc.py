@@ -4,17 +4,12 @@ import numpy as np
 
 from occam_pymc.arrays import log_mean_exp
 from occam_pymc.estimators.bridge import AIM
+from occam_pymc.estimators.effort import CHAINS, STARVED, first_effort
+from occam_pymc.estimators.exploration import explore, find_lost_modes
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.result import Measurement, Result
 from occam_pymc.estimators.running import running_estimate
 from occam_pymc.estimators.smc import replay
-from occam_pymc.estimators.tempered_bridge import (
-    CHAINS,
-    STARVED,
-    explore,
-    find_lost_modes,
-    first_effort,
-)
 
 FIRST_RUNS = 32
 

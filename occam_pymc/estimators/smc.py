@@ -25,6 +25,8 @@ POOLED_SWEEPS = 4
 SLOW_SWEEPS = 4
 MAX_GROWN_ELEMENTS = 100_000
 CARRY_OVER = 4  # Errors persist over stages. This brings the variance near that over seeds.
+LARGEST_DRIFT = 3.0
+MAX_WAITS = 8
 MAX_STAGES = 2000
 
 
@@ -78,67 +80,72 @@ def temper(
 ) -> Tempering:
     """Carry `count` particles from the prior `draws` to the posterior.
 
-    Each stage moves them until their `progress` adds up to `care`.
+    Each stage moves them until their `progress` adds up to `care`. Where that is slow, the
+    population grows, up to `growth` times.
     """
-    reserve = meter.remaining / 2
-    temperature, most = (
-        0.0,
-        max(
-            count,
-            int(
-                min(
-                    growth * count,
-                    MAX_GROWN_ELEMENTS / meter.target.dimension,
-                    meter.remaining / 500,
-                )
-            ),
-        ),
+    target, reserve = meter.target, meter.remaining / 2
+    most = max(
+        count, int(min(growth * count, MAX_GROWN_ELEMENTS / target.dimension, reserve / 250))
     )
     alive = draws[np.isfinite(draws.log_likelihood)]
     log_evidence, variance = np.log(len(alive) / len(draws)), 1 / len(alive) - 1 / len(draws)
     pools = [alive[::2], alive[len(alive) > 1 :: 2]]
     # Independent draws are worth more than the states of a chain, and allow a longer step.
     keep, worth = min(KEPT_SHARE, KEPT_SHARE * 2 * count / len(alive)), float(len(alive))
-    last, stages, finished = Sweep(alive), list[Stage](), True
-    size, funnel, fits = 1, False, [None, None]
-    while temperature < 1:
+    temperature, last, stages, finished = 0.0, Sweep(alive), list[Stage](), True
+    size, funnel, waits = 1, False, 0
+    fits: Sequence[Proposal | None] = [None, None]
+    while temperature < 1 or (waits and finished):
         finished = meter.remaining > reserve + count and len(stages) < MAX_STAGES
         log_likelihood = np.concatenate([pool.log_likelihood for pool in pools])
-        higher = next_temperature(log_likelihood, temperature, keep) if finished else 1.0
+        if not finished:
+            higher = 1.0
+        else:
+            higher = temperature if waits else next_temperature(log_likelihood, temperature, keep)
         step, temperature = higher - temperature, higher
         share = effective_size(step * log_likelihood) / len(log_likelihood)
         log_evidence += log_mean_exp(step * log_likelihood)
-        variance += (1 / share - 1) / worth * (CARRY_OVER if stages else 1)
+        variance += max(1 / share - 1, 0) / worth * (CARRY_OVER if stages else 1)
 
-        fits = [
-            _fit(meter.target, pool, step, share * worth / 2, size, fit, funnel)
+        fits = proposals = [
+            _fit(target, pool, step, share * worth / 2, size, fit, funnel)
             for pool, fit in zip(pools, fits, strict=True)
         ]
         halves = [pool[resample(step * pool.log_likelihood, count // 2, rng)] for pool in pools]
         last = Sweep(pooled(halves), step_shares=last.step_shares)
         states, progress = [last.particles], 0.0
         while progress < care and len(states) <= 30 * care and meter.remaining > reserve + count:
-            last = sweep(meter, last, fits[::-1], temperature, rng)
+            last = sweep(meter, last, proposals[::-1], temperature, rng)
             states.append(last.particles)
             progress += last.progress
-        stages.append(Stage(temperature, fits, len(states) - 1, last.step_shares))
+        stages.append(Stage(temperature, proposals, len(states) - 1, last.step_shares))
 
-        is_slow = len(states) > SLOW_SWEEPS * care
-        spacing = max(1, len(states) // (POOLED_SWEEPS + 1))
-        states = states[:0:-spacing][:POOLED_SWEEPS] or states
-        pools = [
-            pooled([s[half] for s in states])
-            for half in (slice(count // 2), slice(count // 2, None))
-        ]
+        pools = _pools(states)
         keep, worth = KEPT_SHARE, count * min(progress + 0.1, 2.0)
-        if is_slow:
-            size, funnel = min(2 * size, 8), has_funnel_shape(meter.target)
+        # A population that still drifts is behind its temperature, which then waits for it.
+        is_behind = drift(states[0].log_likelihood, states[-1].log_likelihood) > LARGEST_DRIFT
+        waits = waits + 1 if is_behind and waits < MAX_WAITS else 0
+        if is_behind or len(states) > SLOW_SWEEPS * care:
+            size, funnel = min(2 * size, 8), has_funnel_shape(target)
             count = min(count + count // 8 * 4, most) // 4 * 4
     draws = pooled(pools)
-    proposal = _fit(meter.target, draws, 0.0, worth, size, fits[0], funnel)
+    proposal = _fit(target, draws, 0.0, worth, size, fits[0], funnel)
     return Tempering(
         log_evidence, float(np.sqrt(variance)), draws, proposal, last, stages, finished
     )
+
+
+def drift(before: Array, after: Array) -> float:
+    """The mean change of a quantity over the population, in standard errors."""
+    change = after - before
+    return float(abs(change.mean()) / (change.std() / np.sqrt(len(change)) + 1e-12))
+
+
+def _pools(states: Sequence[Particles]) -> list[Particles]:
+    """For each half of the population, some of its latest states."""
+    spacing, half = max(1, len(states) // (POOLED_SWEEPS + 1)), len(states[0]) // 2
+    states = states[:0:-spacing][:POOLED_SWEEPS] or states
+    return [pooled([state[rows] for state in states]) for rows in (slice(half), slice(half, None))]
 
 
 def _fit(

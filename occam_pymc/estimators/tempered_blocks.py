@@ -12,15 +12,11 @@ from occam_pymc.arrays import Array
 from occam_pymc.estimators.blocks import find_blocks
 from occam_pymc.estimators.chain_bridge import polish_and_bridge
 from occam_pymc.estimators.chains import Chains
+from occam_pymc.estimators.effort import first_effort
+from occam_pymc.estimators.exploration import explore, find_lost_modes, starting_points
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.result import Measurement, Result
-from occam_pymc.estimators.tempered_bridge import (
-    explore,
-    find_lost_modes,
-    first_effort,
-    starting_points,
-    tempered_bridge,
-)
+from occam_pymc.estimators.tempered_bridge import tempered_bridge
 
 FEWEST_DIMENSIONS = 13
 FEWEST_EVALUATIONS = 500_000

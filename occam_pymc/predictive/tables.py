@@ -24,8 +24,9 @@ class WAIC(ELPDData):
     _kind: ClassVar[str] = "waic"
 
 
-def error_of_sum(values: Array) -> float:
-    return float(np.sqrt(len(values) * np.var(values, ddof=1)))
+def error_of_sum(values: Array, ddof: int = 0) -> float:
+    """ArviZ takes `ddof` as 1 for a total, and as 0 for a difference."""
+    return float(np.sqrt(len(values) * np.var(values, ddof=ddof)))
 
 
 def pointwise_elpd(scores: pd.DataFrame, kind: type[ELPDData]) -> Array:
@@ -75,7 +76,7 @@ def arviz_table(
         k = np.where(table["reliable"], np.fmin(table["pareto_k"], GOOD_K), np.inf)
         entries[name] = kind(
             elpd=elpd.sum(),
-            se=error_of_sum(pointwise[name]),
+            se=error_of_sum(pointwise[name], ddof=1),
             p=(table["lppd"] - pointwise[name]).sum(),
             n_samples=n_draws,
             n_data_points=len(table),
