@@ -93,7 +93,7 @@ def temper(
     # Independent draws are worth more than the states of a chain, and allow a longer step.
     keep, worth = min(KEPT_SHARE, KEPT_SHARE * 2 * count / len(alive)), float(len(alive))
     temperature, last, stages, finished = 0.0, Sweep(alive), list[Stage](), True
-    size, funnel, waits = 1, False, 0
+    size, funnel, waits, lag = 1, False, 0, 0.0
     fits: Sequence[Proposal | None] = [None, None]
     while temperature < 1 or (waits and finished):
         finished = meter.remaining > reserve + count and len(stages) < MAX_STAGES
@@ -124,6 +124,9 @@ def temper(
         keep, worth = KEPT_SHARE, count * min(progress + 0.1, 2.0)
         # A population that still drifts is behind its temperature, which then waits for it.
         is_behind = drift(states[0].log_likelihood, states[-1].log_likelihood) > LARGEST_DRIFT
+        # The stages so far missed about that much log likelihood, over part of their range.
+        shift = states[-1].log_likelihood.mean() - states[0].log_likelihood.mean()
+        lag += abs(shift) * temperature / 3 * is_behind
         waits = waits + 1 if is_behind and waits < MAX_WAITS else 0
         if is_behind or len(states) > SLOW_SWEEPS * care:
             size, funnel = min(2 * size, 8), has_funnel_shape(target)
@@ -131,7 +134,7 @@ def temper(
     draws = pooled(pools)
     proposal = _fit(target, draws, 0.0, worth, size, fits[0], funnel)
     return Tempering(
-        log_evidence, float(np.sqrt(variance)), draws, proposal, last, stages, finished
+        log_evidence, float(np.sqrt(variance + lag**2)), draws, proposal, last, stages, finished
     )
 
 

@@ -20,7 +20,7 @@ def tempered_bridge(meter: Meter, target_se: float, rng: np.random.Generator) ->
     effort, ceiling = first_effort(meter, target_se), meter.budget
     for attempt in range(ATTEMPTS):
         before = meter.used
-        result = _attempt(meter, effort, target_se, rng, is_last=attempt == ATTEMPTS - 1)
+        result = _attempt(meter, effort, target_se, rng, is_retry=attempt > 0)
         if not result.doubts or ceiling - meter.used < 3 * (meter.used - before):
             break
         effort = effort.raised()
@@ -28,7 +28,7 @@ def tempered_bridge(meter: Meter, target_se: float, rng: np.random.Generator) ->
 
 
 def _attempt(
-    meter: Meter, effort: Effort, target_se: float, rng: np.random.Generator, is_last: bool
+    meter: Meter, effort: Effort, target_se: float, rng: np.random.Generator, is_retry: bool
 ) -> Result:
     tempering, prior_draws = explore(meter, effort, rng)
     proposal, population, lost = find_lost_modes(meter, tempering, prior_draws, effort, rng)
@@ -41,7 +41,7 @@ def _attempt(
     doubts = [STARVED] if lost is None else bridge_doubts(bridge, drift)
     # SMC's own error is rough. It falls short when it loses mass, which the bridge then finds.
     is_short = smc.value < bridge.estimate.value
-    if smc.disagrees_with(bridge.estimate, 4, slack=0.1) and not (is_short and (lost or is_last)):
+    if smc.disagrees_with(bridge.estimate, 4, slack=0.1) and not (is_short and (lost or is_retry)):
         doubts.append(
             f"SMC ({smc.value:.2f}) and bridge sampling ({bridge.estimate.value:.2f}) disagree, "
             "so one of them misses part of the posterior. Raise max_evaluations, or reparameterise."

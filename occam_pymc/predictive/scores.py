@@ -17,6 +17,8 @@ from occam_pymc.predictive.importance import ELEMENTS_AT_ONCE, importance_scores
 from occam_pymc.predictive.integration import has_missing_parameters, integrate_own_parameters
 
 GOOD_K = 0.7
+DOUBTFUL_K = 0.5
+CHEAP_COST = 100
 MAX_REFITS = 40
 MAX_REFIT_DIMENSION = 60
 REFIT_SE = 0.05
@@ -98,16 +100,18 @@ def fit_scores(
         scores.loc[integrated.rows, columns] = better[columns]
     failed = (scores["pareto_k"] > GOOD_K).to_numpy() | bounding
     refitted, elpd = np.zeros(len(scores), dtype=bool), scores["elpd_loo"].to_numpy().copy()
-    if failed.sum() <= MAX_REFITS and points.shape[1] <= MAX_REFIT_DIMENSION:
-        for group in np.flatnonzero(failed):
-            kept = groups[[group]].toarray()[0] == 0
-            meter = Meter(model.target(kept), REFIT_BUDGET, report)
-            without = refit(meter, model.target(), points, REFIT_SE, rng)
-            elpd[group] = fit.result.estimate.value + fit.log_mass - without.estimate.value
-            refitted[group], failed[group] = (
-                True,
-                bool(without.doubts) or without.estimate.se > 2 * REFIT_SE,
-            )
+    # Smoothing is a little optimistic well below the usual limit. Small models can afford better.
+    is_cheap = model.target().cost <= CHEAP_COST
+    wanted = failed | (scores["pareto_k"] > DOUBTFUL_K).to_numpy() & is_cheap
+    wanted = wanted if wanted.sum() <= MAX_REFITS else failed.copy()
+    if wanted.sum() <= MAX_REFITS and points.shape[1] <= MAX_REFIT_DIMENSION:
+        for group in np.flatnonzero(wanted):
+            meter = Meter(model.target(groups[[group]].toarray()[0] == 0), REFIT_BUDGET, report)
+            without = refit(meter, model.target(), points, REFIT_SE / (1 + is_cheap), rng)
+            is_good = not without.doubts and without.estimate.se <= REFIT_SE
+            if is_good or failed[group]:
+                elpd[group] = fit.result.estimate.value + fit.log_mass - without.estimate.value
+                refitted[group], failed[group] = True, not is_good
     return scores.assign(elpd_loo=elpd, refitted=refitted, reliable=~failed)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from occam_pymc.arrays import Array
 from occam_pymc.errors import ModelError
 from occam_pymc.estimators.climbing import Objective
+from occam_pymc.estimators.exploration import search_prior
 from occam_pymc.estimators.meter import Meter
-from occam_pymc.estimators.tempered_bridge import search_prior
 from occam_pymc.target import CompiledModel
 from occam_pymc.target.expectations import Responses
 from occam_pymc.target.folding import Folding

@@ -196,3 +196,13 @@ def ordered_uniform_averaging():
         context, cue = oc.OrderedUniform("context", shape=2), oc.OrderedUniform("cue", shape=8)
         pm.Binomial("y", table.trials, (context[:, None] + cue) / 2, observed=table.counts)
     return Case(model, table.exact["LIM"])
+
+
+def ordered_by_long_potential():
+    """One prior draw in 479 million obeys this order."""
+    with pm.Model() as model:
+        rates = pm.Uniform("rates", shape=12)
+        pm.Potential("order", pt.where(pt.all(rates[1:] <= rates[:-1]), 0.0, -np.inf))
+        pm.Binomial("y", n=9, p=rates[3], observed=5)
+    # The fourth largest of twelve uniforms is Beta(9, 4).
+    return Case(model, stats.betabinom.logpmf(5, 9, 9, 4), {"potentials": {"order": "prior"}})
