@@ -16,8 +16,9 @@ from occam_pymc.evidences import Estimate, Evidence, announce, evidence_of, prog
 from occam_pymc.model_sets import constants_of, data_of, read_models
 from occam_pymc.options import Seed, derived_seed, read_options, resolve_seed
 from occam_pymc.predictive.alignment import Predictions, labels_by_model, predict
-from occam_pymc.predictive.tables import LOO, WAIC, arviz_table, totals
+from occam_pymc.predictive.tables import arviz_table, totals
 from occam_pymc.presentable import Presentable
+from occam_pymc.private_names import LOO, WAIC
 
 type Probabilities = Mapping[str, float] | Sequence[float] | None
 

@@ -8,7 +8,7 @@ import xarray as xr
 from occam_pymc.arrays import Array
 from occam_pymc.fitting import Fit
 from occam_pymc.target.graph import ModelGraph
-from occam_pymc.target.variables import evaluate_at, log_jacobians
+from occam_pymc.target.variables import computable, evaluate_at, log_jacobians
 
 LARGEST_STORED = 2**24  # Values in one array of draws: 128 MB.
 SAMPLE_DIMS = ("chain", "draw")
@@ -20,7 +20,7 @@ def inference_data(
     """The DataTree, and the names of what was too large to store."""
     model, points = fit.model, fit.points
     graph, largest = model.graph, np.inf if store_all else LARGEST_STORED
-    named, jacobians = graph.free + graph.deterministics, log_jacobians(model)
+    named, jacobians = computable(model, graph.free + graph.deterministics), log_jacobians(model)
     arrays = evaluate_at(
         model, [*named, *jacobians.values()], points, rng, max(largest, points.size)
     )

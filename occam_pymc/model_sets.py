@@ -56,7 +56,7 @@ def constants_of(member: Member) -> dict[str, Any]:
     """The values of the model's `pm.Data`, by name."""
     if isinstance(member, Evidence):
         group = member.idata.children.get("constant_data")
-        return {} if group is None else dict(group.data_vars)
+        return {} if group is None else {str(name): v for name, v in group.data_vars.items()}
     variables = member.graph.data_variables
     return {v.name: a for v, a in zip(variables, member.graph.evaluate(variables), strict=True)}
 
@@ -73,6 +73,7 @@ def _check_same_improper_priors(members: Mapping[str, Member]) -> None:
         if not (is_same and np.allclose(terms, their_terms, rtol=1e-7, atol=1e-7, equal_nan=True)):
             raise ModelError(
                 f"Models {a!r} and {b!r} differ in their improper priors ({list(names)} and "
-                f"{list(others)}), so their ratio is arbitrary. Give those variables the same name, "
-                "shape and prior terms in every model, Potentials included, or make them proper."
+                f"{list(others)}), so their ratio is arbitrary. Give those variables the same "
+                "name, shape and prior terms in every model, Potentials included, or make them "
+                "proper."
             )

@@ -157,6 +157,3 @@ def load(path: str | PathLike[str]) -> Any:
     from occam_pymc import storage
 
     return storage.load(path)
-
-
-__all__ = ["Presentable", "load"]

@@ -7,10 +7,12 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
 from pymc.distributions.shape_utils import get_support_shape_1d, rv_size_is_none
-from pymc.distributions.transforms import Transform, _default_transform
+from pymc.distributions.transforms import Transform
 from pymc.pytensorf import normalize_rng_param
 from pytensor.tensor import TensorLike, TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
+
+from occam_pymc.private_names import usual_transform
 
 
 def ordered_from_normal(z: TensorLike) -> TensorVariable:
@@ -180,6 +182,6 @@ def _check_bounds(lower: TensorVariable, upper: TensorVariable) -> None:
         raise ValueError("OrderedUniform needs finite bounds, with lower below upper.")
 
 
-@_default_transform.register(OrderedUniformRV)
+@usual_transform.register(OrderedUniformRV)
 def _ordered_uniform_transform(op: OrderedUniformRV, rv: TensorVariable) -> Transform:
     return OrderedNormalTransform(_flag(rv.owner.inputs[-1]))

@@ -8,7 +8,8 @@ import pandas as pd
 
 from occam_pymc.arrays import Array
 from occam_pymc.errors import ModelError
-from occam_pymc.target.observations import Measure, Observations, Observed
+from occam_pymc.target.measures import Measure
+from occam_pymc.target.observations import Observations, Observed
 
 MEASURES = {
     Measure.MASS: "probabilities",
@@ -41,31 +42,28 @@ def _sorted_values(data: Observations) -> Array:
 def _equal(first: Array, second: Array) -> bool:
     if first.shape != second.shape:
         return False
-    if np.array_equal(first, second, equal_nan=True):
+    if np.allclose(first, second, rtol=1e-12, atol=1e-14, equal_nan=True):
         return True
-    # Only rounding to float32 is forgiven, so large counts that differ by one still differ.
-    return (
-        np.array_equal(first.astype("float32"), second.astype("float32"), equal_nan=True)
-        and (not np.all(first == np.rint(first)))
-    ) or np.allclose(first, second, rtol=1e-12, atol=1e-14, equal_nan=True)
+    # Rounding to float32 is forgiven, but large counts that differ by one still differ.
+    is_whole = np.array_equal(first, np.rint(first), equal_nan=True)
+    return not is_whole and np.array_equal(
+        first.astype("float32"), second.astype("float32"), equal_nan=True
+    )
 
 
 def _difference(first: Array, second: Array) -> str | None:
     if len(first) != len(second):
         return (
             f"one has {len(first):,} observed values and the other {len(second):,}. Give both the "
-            "same rows, and either counts or single trials."
+            "same rows, and either counts or single trials, in the same form."
         )
     if not _equal(first[:, 0], second[:, 0]):
         return (
             "their observed values differ. Give both the same values on the same scale; for "
             "example, use LogNormal on y in place of Normal on log(y)."
         )
-    known = ~np.isnan(first[:, 1] + second[:, 1])
-    if (
-        np.any(first[known, 1] != second[known, 1])
-        and not np.isnan(np.r_[first[:, 1], second[:, 1]]).any()
-    ):
+    counts, others = (table[~np.isnan(table[:, 1])] for table in (first, second))
+    if np.array_equal(counts[:, 0], others[:, 0]) and np.any(counts[:, 1] != others[:, 1]):
         return "their numbers of trials differ. Give both the same n."
     clash = (first[:, 2] != second[:, 2]) & (first[:, 2] * second[:, 2] > 0)
     if clash.any():
@@ -102,8 +100,7 @@ def pairing(reference: Observations, other: Observations) -> Array | None:
 
 def _units(variable: Observed) -> Array:
     """One row for each seen observation: its values."""
-    seen = variable.seen_units
-    return variable.values.reshape(len(seen), -1)[seen]
+    return variable.by_unit(variable.values)[variable.seen_units]
 
 
 def _in_sequence(data: Observations) -> Array:

@@ -25,7 +25,7 @@ def read_chains(
     if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
         raise TypeError("idata must be a DataTree with a posterior group, as pm.sample returns it.")
     _check_data(model, idata)
-    posterior = idata["posterior"].to_dataset()
+    posterior = _group(idata, "posterior")
     if not {"chain", "draw"} <= set(posterior.dims):
         raise ValueError(
             "idata's posterior has no chain and draw dims. Pass it as pm.sample returned it."
@@ -43,7 +43,7 @@ def read_chains(
     density = meter.evaluate(points[rows]).log_density()
     if np.isfinite(points).all(axis=1).mean() < 0.99 or np.isfinite(density).mean() < 0.99:
         _refuse(model, "some of them are impossible under it")
-    stats = idata.children.get("sample_stats", {})
+    stats = _group(idata, "sample_stats")
     chains = Chains(
         _without_overflow(points).reshape(*shape, -1),
         int(stats["diverging"].sum()) if "diverging" in stats else 0,
@@ -60,6 +60,10 @@ def read_chains(
     return chains
 
 
+def _group(idata: xr.DataTree, name: str) -> xr.Dataset:
+    return idata.children[name].to_dataset() if name in idata.children else xr.Dataset()
+
+
 def _refuse(model: CompiledModel, cause: str) -> NoReturn:
     raise ModelError(
         f"{model.label} does not match the draws in idata: {cause}. They come from another model "
@@ -74,7 +78,7 @@ def _check_data(model: CompiledModel, idata: xr.DataTree) -> None:
         "constant_data": {v.name: graph.data[v] for v in graph.data_variables if v in graph.data},
     }
     for group, arrays in expected.items():
-        stored = idata.children.get(group, {})
+        stored = _group(idata, group)
         for name, array in arrays.items():
             if name in stored:
                 theirs = stored[name].to_numpy().ravel()
@@ -113,7 +117,7 @@ def _recorded_density(
     model: CompiledModel, idata: xr.DataTree, posterior: xr.Dataset
 ) -> Array | None:
     """The sampler's log density at each draw, where it is of the same function as ours."""
-    graph, stats = model.graph, idata.children.get("sample_stats", {})
+    graph, stats = model.graph, _group(idata, "sample_stats")
     name = next((name for name in ("lp", "logp") if name in stats), None)
     is_compound = (
         any(key in stats for key in ("accept", "accepted", "nstep_in")) or model.layout.discrete

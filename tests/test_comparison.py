@@ -98,6 +98,10 @@ def censored(p):
     pm.Censored("y", pm.Normal.dist(5 * p), lower=None, upper=5.0, observed=Y)
 
 
+def with_times(n):
+    return lambda p: (pm.Binomial("y", n, p, observed=Y), pm.Normal("t", p, observed=Y / 7))
+
+
 DIFFERENT_DATA = {
     "log": (normal, lambda: normal(np.log(Y)), "values differ.*LogNormal"),
     "one value": (normal, lambda: normal(Y + 1e-4 * (Y == 5)), "values differ"),
@@ -106,6 +110,30 @@ DIFFERENT_DATA = {
     "mass and density": (normal, binomial, "densities where the other gives probabilities"),
     "censoring": (normal, lambda: model_of(censored), "same censoring"),
     "another n": (binomial, lambda: binomial(12), "numbers of trials differ"),
+    "another n in a mixture": (
+        binomial,
+        lambda: model_of(lambda p: pm.ZeroInflatedBinomial("y", 0.9, 12, p, observed=Y)),
+        "numbers of trials differ",
+    ),
+    "another n under a bound": (
+        binomial,
+        lambda: model_of(lambda p: pm.Truncated("y", pm.Binomial.dist(12, p), lower=1, observed=Y)),
+        "numbers of trials differ",
+    ),
+    "another n beside other data": (
+        lambda: model_of(with_times(10)),
+        lambda: model_of(with_times(12)),
+        "numbers of trials differ",
+    ),
+    "a point mass": (
+        normal,
+        lambda: model_of(
+            lambda p: pm.Mixture(
+                "y", [0.1, 0.9], [pm.DiracDelta.dist(3.0), pm.Normal.dist(p)], observed=Y
+            )
+        ),
+        "densities where the other gives probabilities",
+    ),
     "trials": (binomial, lambda: model_of(trials), "counts or single trials"),
 }
 
@@ -211,3 +239,12 @@ def test_a_bad_argument_names_the_cause(options, message):
 def test_models_must_be_a_dict_of_names_and_models(models):
     with pytest.raises(TypeError, match=r"dict|string|pm\.Model"):
         oc.compare(models)
+
+
+def test_a_mixture_of_censored_parts_is_censored_too():
+    def lapses(p):
+        parts = [pm.Censored.dist(pm.Normal.dist(mu), None, 5.0) for mu in (5 * p, 3.0)]
+        pm.Mixture("y", [0.9, 0.1], parts, observed=Y)
+
+    result = oc.compare({"plain": model_of(censored), "lapses": model_of(lapses)}, random_seed=0)
+    assert result.table["elpd_diff"].notna().all()

@@ -27,6 +27,12 @@ def _fill(value: Array, shape: tuple[int, ...]) -> Array:
     return value if value.shape == shape else np.broadcast_to(value, shape)
 
 
+def _softplus(x: Array) -> Array:
+    if np.max(x, initial=0) < 700:  # exp does not overflow, so the short form is exact.
+        return np.log1p(np.exp(x))
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
 def _log1mexp(x: Array) -> Array:
     return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
 
@@ -43,7 +49,7 @@ FUNCTIONS: dict[type, Callable[..., Array]] = {
     scalar.Identity: lambda x: x,
     scalar.Clip: lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
     scalar_math.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
-    scalar_math.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    scalar_math.Softplus: _softplus,
     scalar_math.Log1mexp: _log1mexp,
     scalar_math.TriGamma: lambda x: special.polygamma(1, x),
 }

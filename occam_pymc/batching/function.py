@@ -21,7 +21,8 @@ from occam_pymc.batching.kernels import (
     is_foreign,
     spread,
 )
-from occam_pymc.batching.program import Program, rewritten
+from occam_pymc.batching.program import Program
+from occam_pymc.batching.rewrites import rewritten
 from occam_pymc.batching.structure import read_structure
 
 CACHED_STRUCTURES = 256

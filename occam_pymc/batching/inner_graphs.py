@@ -9,7 +9,8 @@ from pytensor.graph.basic import Apply
 from pytensor.scan.op import Scan
 
 from occam_pymc.batching.kernels import Flags, Kernel, Stream, rule, spread
-from occam_pymc.batching.program import Program, rewritten
+from occam_pymc.batching.program import Program
+from occam_pymc.batching.rewrites import rewritten
 
 
 def _inner_graph(op: Any) -> tuple[list[Any], list[Any]]:

@@ -5,6 +5,7 @@ it does not cover the case. Whatever no rule covers runs point by point.
 """
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any
@@ -92,6 +93,7 @@ def _plain(node: Apply) -> Kernel:
 def _point_by_point(node: Apply, batched: Flags) -> Kernel:
     perform = _plain(node)
     dtypes = [output.type.dtype for output in node.outputs]
+    keep: Kernel = np.array if len(dtypes) == 1 else deepcopy  # The result may be a reused buffer.
     forgiven = () if is_foreign(node.op) else (np.linalg.LinAlgError,)
 
     def loop(*values: Any) -> Any:
@@ -104,7 +106,7 @@ def _point_by_point(node: Apply, batched: Flags) -> Kernel:
         results, singular = [], np.zeros(count, dtype=bool)
         for k, point in enumerate(zip(*columns, strict=True)):
             try:
-                results.append(perform(*point))
+                results.append(keep(perform(*point)))
             except forgiven:
                 singular[k] = True
         if singular.any():
@@ -276,10 +278,36 @@ def _draw(op: Any, node: Apply, batched: Flags) -> Kernel | None:
         if size is None:
             pairs = zip(leading, op.ndims_params, strict=True)
             size = np.broadcast_shapes(*(p.shape[1 : p.ndim - core] for p, core in pairs))
-        draws = _draws(op, stream.rng, leading, (stream.count, *map(int, size)))
+        draws = _draws_where_valid(op, stream.rng, leading, (stream.count, *map(int, size)))
         return [stream, np.moveaxis(np.asarray(draws, dtype=op.dtype), 0, -1)]
 
     return draw if batched[0] else None
+
+
+def _draws_where_valid(
+    op: Any, rng: np.random.Generator, params: list[Array], size: tuple[int, ...]
+) -> Array:
+    """Where a point's parameters are invalid its density is zero, so any draw will do."""
+    try:
+        return _draws(op, rng, params, size)
+    except (ValueError, OverflowError, np.linalg.LinAlgError):
+        if size[0] == 1:
+            lengths = {
+                name: length
+                for param, names in zip(params, op.inputs_sig, strict=True)
+                for name, length in zip(names[::-1], param.shape[::-1], strict=False)
+            }
+            return np.zeros((*size, *(lengths[name] for name in op.output_sig)))
+        half = size[0] // 2
+        parts = [(slice(half), half), (slice(half, None), size[0] - half)]
+        return np.concatenate(
+            [
+                _draws_where_valid(
+                    op, rng, [p[rows] if len(p) > 1 else p for p in params], (n, *size[1:])
+                )
+                for rows, n in parts
+            ]
+        )
 
 
 def _draws(op: Any, rng: np.random.Generator, params: list[Array], size: tuple[int, ...]) -> Array:

@@ -7,33 +7,12 @@ from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Apply, Variable
-from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape, Shape_i
 
 from occam_pymc.batching.elementwise import operand_dtypes
 from occam_pymc.batching.kernels import Flags, Kernel, kernel_for
-
-# NumPy gains nothing from fused or in-place operations, and the scan rule expects whole traces.
-UNWANTED_REWRITES = (
-    "BlasOpt",
-    "cxx_only",
-    "fusion",
-    "inplace",
-    "local_pow_to_nested_squaring",
-    "scan",
-)
-
-
-def rewritten(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionGraph:
-    """The graph made stable and simple, with a failed parameter check giving -inf."""
-    return rewrite_graph(
-        FunctionGraph(inputs, outputs, clone=True),
-        include=("fast_run", "local_check_parameter_to_ninf_switch"),
-        exclude=UNWANTED_REWRITES,
-    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,6 +26,7 @@ ESTIMATORS = {
     "prior": "averaging the likelihood over draws from the prior (Myung & Pitt, 1997)",
     "gibbs": "averaging the likelihood over a Gibbs sample of the prior (Myung & Pitt, 1997)",
     "exact": "evaluating the likelihood, as there were no free parameters",
+    "pool": "importance sampling from a proposal shared between data sets",
 }
 
 

@@ -72,7 +72,7 @@ def one_block(meter: Meter, point: Array, hubs: list[int]) -> Blocks:
     assert meter.target.log_terms is not None
     is_hub = np.isin(np.arange(len(point)), hubs if len(hubs) < len(point) else [])
     n_terms = len(next(meter.target.log_terms(point[None])))
-    return Blocks(np.where(is_hub, -1, 0), sparse.csr_array([[1.0], [0.0]] * np.ones(n_terms)))
+    return Blocks(np.where(is_hub, -1, 0), sparse.csr_array(np.outer([1, 0], np.ones(n_terms))))
 
 
 def find_blocks(meter: Meter, draws: Array, rng: np.random.Generator) -> Blocks | None:

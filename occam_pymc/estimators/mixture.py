@@ -154,6 +154,7 @@ def _maximise(rows: Array, memberships: Array) -> Mixture:
     imagined = len(rows) / 2 + 1
     sizes = np.einsum("ij,kij->k", np.linalg.inv(common), scatters) / (len(rows) * counts)
     covariances = scatters + imagined * np.maximum(sizes, 1e-12)[:, None, None] * common
+    covariances *= 1 + 1e-11 * np.eye(len(rows))  # Against rounding, on a nearly flat component.
     factors = np.linalg.cholesky(covariances / (counts + imagined)[:, None, None])
     return Mixture(counts / counts.sum(), means, factors)
 

@@ -42,14 +42,12 @@ def sweep(
     """Move each particle once. The proposals steer equal parts of the population, in turn."""
     particles, count = last.particles, len(last.particles)
     kinds = np.searchsorted(np.cumsum(last.step_shares)[:-1], rng.random(count))
-    parts = zip(
-        proposals,
-        *(np.split(a, len(proposals)) for a in (particles.points, STEPS[kinds])),
-        strict=True,
-    )
-    points, log_ratios = map(
-        np.concatenate, zip(*(_propose(*part, rng) for part in parts), strict=True)
-    )
+    parts = np.split(np.arange(count), len(proposals))
+    proposed = [
+        _propose(proposal, particles.points[rows], STEPS[kinds[rows]], rng)
+        for proposal, rows in zip(proposals, parts, strict=True)
+    ]
+    points, log_ratios = map(np.concatenate, zip(*proposed, strict=True))
     moved = meter.evaluate(points)
     gain = moved.log_density(temperature) - particles.log_density(temperature)
     accepted = gain + log_ratios > -rng.standard_exponential(count)

@@ -24,7 +24,7 @@ def sample_nuts(
     from nutpie.compiled_pyfunc import from_pyfunc
 
     d, allowed = meter.target.dimension, meter.remaining / 2
-    used, reported, errors = 0, 0, []
+    used, reported, errors = 0, 0, list[BaseException]()
 
     def evaluate(point: Array) -> tuple[float, Array]:
         nonlocal used
@@ -63,7 +63,9 @@ def sample_nuts(
         while trace is None:  # In blocking mode, nutpie would answer Ctrl-C with a short trace.
             with suppress(TimeoutError):
                 trace = sampler.wait(timeout=0.5)
-            meter.charge(-reported + (reported := used))
+            done = used
+            meter.charge(done - reported)
+            reported = done
     except BaseException as failure:
         allowed = 0
         with suppress(Exception):

@@ -4,7 +4,6 @@ A draw costs microseconds, and weighing it for one more data set costs nanosecon
 can afford a broad proposal and many draws. A data set that it serves badly gets no answer.
 """
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,7 @@ from occam_pymc.estimators.bridge import AIM
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.proposal import Proposal, fit_proposal
 from occam_pymc.estimators.result import Measurement
-from occam_pymc.target.protocol import Target
+from occam_pymc.target.protocol import Family
 
 CHUNK = 4096
 PRIOR_SHARE = 1 / 16  # Of the pool. It bounds the weights, and keeps an eye on other modes.
@@ -25,20 +24,6 @@ MAX_DRAWS = 2**20
 OWN_FIT_DRAWS = 40_000  # A data set's own fit costs about as much as this many pooled draws.
 CHECKED_DRAWS = 128
 MAX_UNDEFINED = 4096
-
-
-@dataclass(frozen=True)
-class Family:
-    """Targets with one prior, whose log likelihoods are `coefficients @ features + constants`.
-
-    `features` maps points to one column each.
-    """
-
-    targets: Sequence[Target]
-    log_prior: Callable[[Array], Array]
-    features: Callable[[Array], Array]
-    coefficients: Array
-    constants: Array
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,9 @@ def refine(
         # An older score may have been luck, so the newer proposal gets the benefit of the doubt.
         if variance < 1.3 * best.weight_variance or round_ <= min_rounds:
             best = Refined(proposal, variance, population)
+        # Far from Gaussian, one refit leaves gaps in the tails. A second is cheap for small data.
+        if round_ == 0 and variance > 0.4 and free_draws > 16 * count:
+            min_rounds = max(min_rounds, 2)
         needed = best.weight_variance / target_se**2
         if round_ >= min_rounds and needed < max(free_draws, 4 * (meter.used - start)):
             break
@@ -70,7 +73,7 @@ def refine(
         )
 
         funnel = funnel or (has_funnel_shape(target) and variance > 1)
-        size = 2 * size if variance > 0.2 else size
+        size = (3 if size < 3 else 2) * size if variance > 0.1 else size
         proposal = fit_proposal(target, *sample, size, proposal, funnel, steps=3 + 2 * round_)
         size = len(proposal.mixture)
         count = min(int(count * (1.7 if round_ else 1)), 2**17)

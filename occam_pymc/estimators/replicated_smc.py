@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from occam_pymc.arrays import log_mean_exp
+from occam_pymc.arrays import Array, log_mean_exp
 from occam_pymc.estimators.bridge import AIM
 from occam_pymc.estimators.effort import CHAINS, STARVED, first_effort
 from occam_pymc.estimators.exploration import explore, find_lost_modes
@@ -26,7 +26,7 @@ def replicated_smc(meter: Meter, target_se: float, rng: np.random.Generator) -> 
     if lost is None or count < 64:
         return Result(estimate, {"smc": estimate}, draws, (STARVED,))
 
-    logs, samples, wanted = list[float](), [], float(FIRST_RUNS)
+    logs, samples, wanted = list[float](), list[Array](), float(FIRST_RUNS)
     while True:
         for _ in range(int(min(wanted - len(logs), meter.remaining / steps / count))):
             log_evidence, particles = replay(meter, pilot.stages, count, rng)

@@ -83,8 +83,9 @@ def predict(
         order = _pair_groups(pair, [labels[best], labels[name]]) if labels else pairing(*pair)
         if order is None:
             notes.append(
-                f"The LOO difference between {name!r} and {best!r} is withheld: their observations "
-                "are arranged differently, and no labels pair them. Give both the same dims and coords."
+                f"The LOO difference between {name!r} and {best!r} is withheld: their "
+                "observations are arranged differently, and no labels pair them. Give both the "
+                "same dims and coords."
             )
         else:
             scores[name] = scores[name].iloc[order].set_axis(scores[best].index)
@@ -97,8 +98,7 @@ def _pair_groups(data: list[Observations], labels: list[Array]) -> Array | None:
     sums = []
     for observations, names in zip(data, labels, strict=True):
         values = [
-            np.nansum(v.values.reshape(len(v.seen_units), -1), axis=1)[v.seen_units]
-            for v in observations.variables
+            np.nansum(v.by_unit(v.values), axis=1)[v.seen_units] for v in observations.variables
         ]
         sums.append(pd.Series(np.concatenate(values)).groupby(names, sort=False).sum())
     order = sums[1].index.get_indexer(sums[0].index)

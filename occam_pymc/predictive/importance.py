@@ -1,6 +1,7 @@
 """LOO by importance sampling, and WAIC, from draws of the pointwise log likelihood."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -47,22 +48,21 @@ def smoothed_loo(log_likelihood: Array) -> tuple[float, float]:
 
 
 def _summarise(chunks: Chunks, n_draws: int) -> tuple[Array, Array, Array, Array]:
-    log_sum = log_inverse_sum = -np.inf
-    lowest, total, squares, origin = np.inf, 0.0, 0.0, None
+    """For each row: the log mean and harmonic mean likelihood, the lowest log, and its variance."""
+    origin = np.empty(0)
+    totals: Any = None
     for chunk in chunks():
-        origin = chunk[:, :1] if origin is None else origin
+        if not origin.size:
+            origin, totals = (
+                chunk[:, :1],
+                np.tile([[-np.inf], [-np.inf], [np.inf], [0], [0]], len(chunk)),
+            )
         size, centred = np.log(chunk.shape[1]), chunk - origin
-        log_sum = np.logaddexp(log_sum, log_mean_exp(chunk, axis=1) + size)
-        log_inverse_sum = np.logaddexp(log_inverse_sum, log_mean_exp(-chunk, axis=1) + size)
-        lowest = np.minimum(lowest, chunk.min(axis=1))
-        total, squares = (
-            total + centred.sum(axis=1),
-            squares + np.einsum("ij,ij->i", centred, centred),
+        totals[:2] = np.logaddexp(
+            totals[:2], [log_mean_exp(part, axis=1) + size for part in (chunk, -chunk)]
         )
+        totals[2] = np.minimum(totals[2], chunk.min(axis=1))
+        totals[3:] += centred.sum(axis=1), np.einsum("ij,ij->i", centred, centred)
+    log_sum, log_inverse_sum, lowest, total, squares = totals
     variance = (squares - total**2 / n_draws) / max(n_draws - 1, 1)
-    return (
-        log_sum - np.log(n_draws),
-        np.log(n_draws) - log_inverse_sum,
-        np.asarray(lowest),
-        variance,
-    )
+    return log_sum - np.log(n_draws), np.log(n_draws) - log_inverse_sum, lowest, variance

@@ -78,9 +78,9 @@ def _own_blocks(fit: Fit, touches: sparse.csr_array, groups: sparse.csr_array) -
 
     while True:
         before, start = is_own.sum(), 0
-        for size, columns in subjects:
+        for size, subject in subjects:
             terms = touches[start : start + size]
-            is_shared = np.ones(size, bool) if columns is None else terms @ (columns & ~is_own) > 0
+            is_shared = np.ones(size, bool) if subject is None else terms @ (subject & ~is_own) > 0
             is_own &= terms.T @ is_shared == 0
             start += size
         if not is_own.any() or (~is_own).sum() > MAX_HUBS:

@@ -104,7 +104,8 @@ def fit_scores(
     is_cheap = model.target().cost <= CHEAP_COST
     wanted = failed | (scores["pareto_k"] > DOUBTFUL_K).to_numpy() & is_cheap
     wanted = wanted if wanted.sum() <= MAX_REFITS else failed.copy()
-    if wanted.sum() <= MAX_REFITS and points.shape[1] <= MAX_REFIT_DIMENSION:
+    can_refit = points.shape[1] <= MAX_REFIT_DIMENSION and not fit.result.doubts
+    if can_refit and wanted.sum() <= MAX_REFITS:
         for group in np.flatnonzero(wanted):
             meter = Meter(model.target(groups[[group]].toarray()[0] == 0), REFIT_BUDGET, report)
             without = refit(meter, model.target(), points, REFIT_SE / (1 + is_cheap), rng)

@@ -1,8 +1,6 @@
 """Pointwise scores as the totals and differences of a comparison, and as ArviZ's tables."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,16 +10,7 @@ from arviz_stats.utils import ELPDData
 
 from occam_pymc.arrays import Array
 from occam_pymc.predictive.scores import GOOD_K
-
-
-@dataclass(kw_only=True, repr=False)
-class LOO(ELPDData):
-    _kind: ClassVar[str] = "loo"
-
-
-@dataclass(kw_only=True, repr=False)
-class WAIC(ELPDData):
-    _kind: ClassVar[str] = "waic"
+from occam_pymc.private_names import LOO, WAIC
 
 
 def error_of_sum(values: Array, ddof: int = 0) -> float:
@@ -73,7 +62,7 @@ def arviz_table(
     entries = {}
     for name, table in scores.items():
         elpd = pointwise[name] - shift
-        k = np.where(table["reliable"], np.fmin(table["pareto_k"], GOOD_K), np.inf)
+        k = np.where(table["reliable"], np.fmin(table["pareto_k"], GOOD_K), 1.0)
         entries[name] = kind(
             elpd=elpd.sum(),
             se=error_of_sum(pointwise[name], ddof=1),
@@ -84,7 +73,7 @@ def arviz_table(
             warning=not table["reliable"].all(),
             good_k=GOOD_K,
             elpd_i=xr.DataArray(elpd, dims="observation"),
-            pareto_k=xr.DataArray(k, dims="observation") if kind is LOO else None,
+            pareto_k=xr.DataArray(k * (kind is LOO), dims="observation"),
         )
     table = compare(entries, round_to="none")
     table["elpd"] += shift.sum()

@@ -85,7 +85,8 @@ class FixedDesign(Job):
             if 0 < model.layout.dimension <= MAX_POOLED_DIMENSION
             and options.se_for(model.layout.dimension) >= FINEST_POOLED_SE
             and model.n_observed_values <= MAX_OBSERVATIONS
-            and not (model.layout.discrete or model.start.stand_ins or model.terms.improper)
+            and model.start.is_prior
+            and not (model.layout.discrete or model.terms.improper)
             and unknown_mass(model) is None
         ]
 

@@ -163,7 +163,7 @@ def _score_model(
             fit = fit_model(member, settings.options, seed)
             value, se = fit.result.estimate
             row.update(evidence=value, se=se, reliable=not fit.result.doubts, method=fit.method)
-            notes += fit.result.doubts + fit.result.notes
+            notes += fit.result.doubts + fit.result.cautions
             full = evidence_from(fit, settings.options, seed) if settings.needs_draws else None
         if wanted:
             rng = np.random.default_rng(derived_seed(seed, "best fit"))

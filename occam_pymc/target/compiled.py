@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 import pymc as pm
@@ -168,7 +168,7 @@ def flattened(terms: Sequence[Array]) -> Array:
 def _total(terms: Sequence[Array]) -> Array:
     """Sum log densities. A factor of zero makes the product zero, even beside a NaN."""
     with np.errstate(invalid="ignore", over="ignore"):
-        total = sum(flattened([term]).sum(axis=0, dtype=float) for term in terms)
+        total = reduce(np.add, [flattened([term]).sum(axis=0, dtype=float) for term in terms])
     if (undefined := np.isnan(total)).any():
         total[undefined & (flattened(terms) == -np.inf).any(axis=0)] = -np.inf
     return total

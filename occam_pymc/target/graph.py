@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.distribution import PartialObservedRV
+from pymc.distributions.multivariate import CARRV
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
@@ -55,14 +57,31 @@ class ModelGraph:
     def read_responses(self) -> None:
         arrays = self.evaluate(list(self.responses.values()))
         self.data.update(zip((self.values[rv] for rv in self.observed), arrays, strict=True))
+        # PyMC's term for the seen values reads the missing ones too. Any valid filler will do.
+        for rv, seen in zip(self.observed, arrays, strict=True):
+            if isinstance(rv.owner.op, PartialObservedRV) and seen.size:
+                (mask,) = self.evaluate(rv.owner.inputs[1:])
+                self.data[self.values[rv.owner.outputs[1]]] = np.full(mask.sum(), seen.flat[0])
 
     @cached_property
     def log_terms(self) -> dict[Variable, Variable]:
         """Each variable's and Potential's log density, as `pm.sample` sees it, not summed."""
         variables = self.free + self.observed
         terms = derive_terms({rv: self.values[rv] for rv in variables}, self.transforms)
+        terms = [self._mended(rv, term) for rv, term in zip(variables, terms, strict=True)]
         terms += self.substitute(self.potentials, self.at_values)
         return dict(zip(variables + self.potentials, map(as_tensor, terms), strict=True))
+
+    def _mended(self, rv: Variable, term: Variable) -> Variable:
+        """PyMC's term, where what is good enough for sampling is not for an evidence."""
+        if isinstance(rv.owner.op, CARRV):  # It leaves out its constants.
+            adjacency = rv.owner.op.dist_params(rv.owner)[1]
+            neighbours = (adjacency @ pt.ones((adjacency.shape[-1], 1))).ravel()
+            return term + pt.log(neighbours / (2 * np.pi)).sum() / 2
+        if getattr(self.transforms[rv], "name", "") == "interval" and self.parents(rv):
+            term = as_tensor(term)
+            return pt.where(pt.isnan(term), -np.inf, term)  # Bounds that cross give NaN.
+        return term
 
     def at_values(self, rv: Variable, rebuilt: Variable) -> Variable:
         """A `Replacement` that gives each variable its value at the unconstrained point."""

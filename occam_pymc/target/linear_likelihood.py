@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from occam_pymc.arrays import Array
-from occam_pymc.estimators.pooled import Family
 from occam_pymc.target.compiled import CompiledModel
+from occam_pymc.target.protocol import Family
 
 PROBES = 24
 MAX_REFERENCES = 8

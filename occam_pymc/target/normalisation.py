@@ -14,6 +14,7 @@ from occam_pymc.target.graph import names_of
 
 NEAR_TAIL, FAR_TAIL = (25.0, 50.0, 100.0), (1e4, 1e8, 1e16, 1e30)
 FINGERPRINT_POINTS = 16
+TRIAL_ELEMENTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,8 @@ class UnknownMass:
 def unknown_mass(model: CompiledModel) -> UnknownMass | None:
     """What is left to normalise. Refuses an improper prior that the user has not declared."""
     graph, terms = model.graph, model.terms
-    exempt = _improper_terms(model)
-    unknown = [rv for rv, prior in model.priors.items() if prior.log_mass is None]
+    exempt, leaky = _improper_terms(model), _leaky(model)
+    unknown = [rv for rv, prior in model.priors.items() if prior.log_mass is None or rv in leaky]
     unknown = [term for term in [*unknown, *terms.prior_potentials] if term not in exempt]
     if not unknown:
         return None
@@ -53,6 +54,38 @@ def unknown_mass(model: CompiledModel) -> UnknownMass | None:
             raise improper_error(model, rv)
     above = {parent for rv in touched if rv in model.priors for parent in graph.parents(rv)}
     return UnknownMass(prior, names_of(unknown), names_of(rv for rv in variables if rv in above))
+
+
+def _leaky(model: CompiledModel) -> list[Variable]:
+    """Variables whose parents can be invalid, as a normal scale can be negative.
+
+    Their density is zero there, which cuts mass off the prior.
+    """
+    parents = {
+        rv: [p for p in model.graph.parents(rv) if p in model.priors]
+        for rv, prior in model.priors.items()
+        if prior.log_mass is not None
+    }
+    children = [rv for rv, above in parents.items() if above]
+    if not children:
+        return []
+    count = int(np.clip(TRIAL_ELEMENTS / model.layout.dimension, 256, 8192))
+    with np.errstate(all="ignore"):
+        points = model.start.draw(count, np.random.default_rng(0))
+    leaky = []
+    for rv in children:
+        # What fails only after an overflow, far out in a tail, has lost no mass.
+        bent = [p for p in [rv, *parents[rv]] if model.graph.transforms[p] is not None]
+        trial, own = points.copy(), model.layout.columns[rv]
+        if rv in bent:
+            trial[:, own] = np.linspace(-1, 1, len(own) + 2)[1:-1]
+        is_tame = np.abs(trial[:, model.layout.columns_of(bent)]).max(axis=1, initial=0) < 12
+        is_tame &= np.abs(trial).max(axis=1) < 1e12
+        if (rv in bent or rv not in model.start.stand_ins) and is_tame.any():
+            is_possible = np.isfinite(model.log_sum(trial[is_tame], parents[rv]))
+            if (is_possible & ~np.isfinite(model.log_sum(trial[is_tame], [rv]))).any():
+                leaky.append(rv)
+    return leaky
 
 
 def improper_error(model: CompiledModel, rv: Variable) -> ModelError:

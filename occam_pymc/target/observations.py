@@ -1,14 +1,10 @@
 """The data that a model explains, in a form that outlives the model."""
 
 from dataclasses import dataclass
-from enum import IntEnum
-from typing import Any
+from math import prod
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.censored import CensoredRV
-from pymc.distributions.custom import CustomDistRV
-from pymc.distributions.distribution import PartialObservedRV
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import graph_inputs
 from pytensor.scan.op import Scan
@@ -16,21 +12,9 @@ from pytensor.scan.op import Scan
 from occam_pymc.arrays import Array
 from occam_pymc.target.compiled import CompiledModel
 from occam_pymc.target.graph import ModelGraph
-from occam_pymc.target.layout import is_discrete
-from occam_pymc.target.transforms import SURFACES, default_transform, distribution_of
+from occam_pymc.target.measures import measure_of, trials_of
 
-COUNTS = {"binomial", "beta_binomial", "betabinom", "multinomial", "dirichlet_multinomial"}
-SINGLE_TRIALS = {"bernoulli", "categorical"}
 SERIES = {"AutoRegressiveRV", "RandomWalkRV", "GARCH11RV", "EulerMaruyamaRV"}
-
-
-class Measure(IntEnum):
-    """What the likelihood of a value is. Only equal measures can be compared."""
-
-    UNKNOWN = 0
-    MASS = 1
-    DENSITY = 2
-    DENSITY_ON_A_SURFACE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +53,11 @@ class Observed:
 
     @property
     def seen_units(self) -> Array:
-        return self.seen.reshape(int(np.prod(self.unit_shape)), -1).any(axis=1)
+        return self.by_unit(self.seen).any(axis=1)
+
+    def by_unit(self, array: Array) -> Array:
+        """An array of this shape, with one row for each term of the likelihood."""
+        return array.reshape(prod(self.unit_shape), prod(self.values.shape[self.unit_ndim :]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +84,7 @@ def read_observations(model: CompiledModel, point: Array) -> Observations:
         variables.append(variable)
         seen = variable.seen_units
         if term.size != len(seen):  # PyMC has dropped the terms of missing values.
-            seen = seen[~np.isnan(variable.values).reshape(len(seen), -1).all(axis=1)]
+            seen = seen[~variable.by_unit(np.isnan(variable.values)).all(axis=1)]
         if term.size != len(seen):
             reason = f"the density of {rv.name!r} has no term for each observation"
         rows.append(seen)
@@ -118,7 +106,7 @@ def describe(graph: ModelGraph, rv: Variable) -> Observed:
     values = graph.data[graph.values[rv]].astype(float)
     trials, measure = (
         np.broadcast_to(a, values.shape)
-        for a in (_trials(graph, rv, values), _measure(graph, rv, values))
+        for a in (trials_of(graph, rv, values), measure_of(graph, rv, values))
     )
     name, unit_ndim = rv.name, graph.log_terms[rv].type.ndim
     if (whole := _with_missing_values(graph, rv)) is not None:
@@ -162,44 +150,6 @@ def _with_missing_values(graph: ModelGraph, rv: Variable) -> tuple[str, Array] |
         return pt.full(rebuilt.shape, int(part is rv), dtype=part.type.dtype)
 
     return name, graph.evaluate(graph.substitute([whole], flag))[0] == 1
-
-
-def _fixed(graph: ModelGraph, parameter: Variable) -> Array:
-    """The value of a parameter, or NaN if it depends on a variable of the model."""
-    if any(v in graph.values for v in graph.own_graph(parameter)):
-        return np.array(np.nan)
-    return graph.evaluate([parameter])[0].astype(float)
-
-
-def _trials(graph: ModelGraph, rv: Variable, values: Array) -> Array:
-    op = distribution_of(rv)
-    kind = getattr(op, "name", None)
-    if kind in SINGLE_TRIALS:
-        return np.array(1.0)
-    if kind in COUNTS and op.ndim_supp:
-        return values.sum(axis=-1, keepdims=True)
-    if kind in COUNTS and op is rv.owner.op:
-        return _fixed(graph, op.dist_params(rv.owner)[0])
-    return np.array(np.nan)
-
-
-def _measure(graph: ModelGraph, rv: Variable, values: Array) -> Array:
-    op: Any = rv.owner.op
-    if is_discrete(rv):
-        return np.array(Measure.MASS, dtype="int8")
-    measure = np.full(values.shape, Measure.DENSITY, dtype="int8")
-    if isinstance(op, CustomDistRV) and np.all(values == np.rint(values)):
-        measure[...] = Measure.UNKNOWN  # Its dtype is float unless the user says otherwise.
-    elif isinstance(op, CensoredRV):
-        lower, upper = (_fixed(graph, bound) for bound in rv.owner.inputs[1:])
-        measure[(values <= lower) | (values >= upper)] = Measure.MASS
-    elif "Hurdle" in type(op).__name__:
-        measure[values == 0] = Measure.MASS
-    elif isinstance(op, PartialObservedRV) and not op.ndim_supp:
-        measure[...] = Measure.UNKNOWN
-    elif getattr(op, "ndim_supp", 0) and getattr(default_transform(rv), "name", "") in SURFACES:
-        measure[...] = Measure.DENSITY_ON_A_SURFACE
-    return measure
 
 
 def _uses_history(graph: ModelGraph, rv: Variable) -> bool:

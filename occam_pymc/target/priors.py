@@ -17,7 +17,7 @@ from scipy.special import gammaln
 
 from occam_pymc.batching import is_foreign
 from occam_pymc.target.graph import ModelGraph
-from occam_pymc.target.transforms import covers_support, parts_of, sorting_of
+from occam_pymc.target.transforms import covers_support, default_transform, parts_of, sorting_of
 
 IMPROPER = (FlatRV, HalfFlatRV, ICARRV)
 
@@ -48,9 +48,10 @@ def read_prior(graph: ModelGraph, rv: Variable, shape: tuple[int, ...]) -> Prior
     operations, transform = graph.own_operations(rv), graph.transforms[rv]
     if any(isinstance(op, IMPROPER) for op in operations):
         return Prior(log_mass=None, drawable=False, flat=True)
-    if any(map(_has_users_density, operations)):
+    if any(map(_has_users_density, operations)) or _cuts_its_scales(rv):
         return Prior(log_mass=None, drawable=False)
-    drawable = not any(map(_resists_batching, operations))
+    # The missing part of a vector has its density in the likelihood, not in a term of its own.
+    drawable = can_draw(graph, rv) and not isinstance(rv.owner.op, PartialObservedRV)
     if covers_support(parts_of(transform), rv):
         return Prior(log_mass=0.0, drawable=drawable)
     if (sorting := sorting_of(transform, rv)) and is_exchangeable(graph, rv):
@@ -67,13 +68,26 @@ def _has_users_density(op: Any) -> bool:
     return isinstance(op, CustomDistRV) or (isinstance(op, RandomVariable) and is_foreign(op))
 
 
+def _cuts_its_scales(rv: Variable) -> bool:
+    """LKJCholeskyCov keeps only the positive part of its `sd_dist`, and does not normalise it."""
+    if "LKJCholeskyCov" not in type(rv.owner.op).__name__:
+        return False
+    return getattr(default_transform(rv.owner.inputs[-1]), "name", "") not in ("log", "logodds")
+
+
+def can_draw(graph: ModelGraph, rv: Variable) -> bool:
+    return not any(map(_resists_batching, graph.own_operations(rv)))
+
+
 def _resists_batching(op: Any) -> bool:
     rejects = isinstance(op, Scan) and op.info.as_while
-    return rejects or isinstance(op, PartialObservedRV | CARRV) or is_foreign(op)
+    return rejects or isinstance(op, CustomDistRV | CARRV) or is_foreign(op)
 
 
 def is_exchangeable(graph: ModelGraph, rv: Variable) -> bool:
     op = rv.owner.op
+    if any(isinstance(inner, CustomSymbolicDistRV) for inner in graph.own_operations(rv)):
+        return False  # Its parameters may be hidden in its inner graph.
     if getattr(op, "ndim_supp", None) != 0 or not hasattr(op, "dist_params"):
         return False
     if not isinstance(op, RandomVariable) and not op.extended_signature:

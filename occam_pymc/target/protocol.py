@@ -1,6 +1,6 @@
 """What an estimator knows about a model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,3 +37,17 @@ class Target:
     hubs: tuple[int, ...] = ()
     cost: int = 1
     log_terms: Callable[[Array], Iterator[Array]] | None = None
+
+
+@dataclass(frozen=True)
+class Family:
+    """Targets with one prior, whose log likelihoods are `coefficients @ features + constants`.
+
+    `features` maps points to one column each.
+    """
+
+    targets: Sequence[Target]
+    log_prior: Callable[[Array], Array]
+    features: Callable[[Array], Array]
+    coefficients: Array
+    constants: Array

@@ -4,8 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from pymc.data import MinibatchOp
-from pymc.distributions.censored import CensoredRV
-from pymc.distributions.distribution import DiracDeltaRV, PartialObservedRV
+from pymc.distributions.distribution import PartialObservedRV
 from pymc.distributions.simulator import SimulatorRV
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.graph.basic import Variable
@@ -13,6 +12,8 @@ from pytensor.graph.traversal import ancestors
 
 from occam_pymc.errors import ModelError
 from occam_pymc.target.graph import ModelGraph, names_of
+from occam_pymc.target.measures import has_point_masses
+from occam_pymc.target.priors import IMPROPER
 from occam_pymc.target.transforms import lacks_its_surface
 
 ROLES = ("prior", "likelihood")
@@ -31,7 +32,8 @@ class Terms:
 
 def sort_terms(graph: ModelGraph, roles: Mapping[str, str], improper: Collection[str]) -> Terms:
     _refuse_partial_likelihoods(graph)
-    _refuse_priors_without_density(graph)
+    parameters = tuple(rv for rv in graph.free if not _is_unused_imputation(graph, rv))
+    _refuse_priors_without_density(graph, parameters)
     roles = _complete_roles(graph, roles)
     by_role = {role: tuple(p for p in graph.potentials if roles[p.name] == role) for role in ROLES}
     if not graph.observed and not by_role["likelihood"]:
@@ -45,7 +47,7 @@ def sort_terms(graph: ModelGraph, roles: Mapping[str, str], improper: Collection
             f"improper prior must be shared by every model; this one has {names_of(graph.free)}."
         )
     return Terms(
-        parameters=tuple(rv for rv in graph.free if not _is_unused_imputation(graph, rv)),
+        parameters=parameters,
         prior_potentials=by_role["prior"],
         observed=tuple(graph.observed),
         likelihood_potentials=by_role["likelihood"],
@@ -61,7 +63,8 @@ def is_imputed(graph: ModelGraph, rv: Variable) -> bool:
 
 def _is_unused_imputation(graph: ModelGraph, rv: Variable) -> bool:
     """Such values integrate to 1, so they need not be sampled."""
-    if not is_imputed(graph, rv) or isinstance(rv.owner.op, PartialObservedRV):
+    is_in_vector = isinstance(rv.owner.op, PartialObservedRV) and rv.owner.op.ndim_supp > 0
+    if is_in_vector or not is_imputed(graph, rv):
         return False
     users = [v for v in graph.free + graph.observed + graph.potentials if v is not rv]
     return rv not in set(ancestors(users))
@@ -106,6 +109,11 @@ def _refuse_partial_likelihoods(graph: ModelGraph) -> None:
                     f"{graph.label} has no evidence, because {variable.name!r} {cause}. {cure}"
                 )
     for rv in graph.observed:
+        if any(isinstance(op, IMPROPER) for op in graph.own_operations(rv)):
+            raise ModelError(
+                f"{graph.label} gives the data in {rv.name!r} an improper distribution, so they "
+                "have no probability. Use a proper one, also for the start of a series."
+            )
         if graph.transforms[rv] is not None:
             raise ModelError(
                 f"{graph.label} puts a transform on the observed variable {rv.name!r}, which "
@@ -113,17 +121,13 @@ def _refuse_partial_likelihoods(graph: ModelGraph) -> None:
             )
 
 
-def _refuse_priors_without_density(graph: ModelGraph) -> None:
-    for rv in graph.free:
-        has_atoms = any(
-            isinstance(op, CensoredRV | DiracDeltaRV) or "Hurdle" in type(op).__name__
-            for op in graph.own_operations(rv)
-        )
-        if has_atoms and rv.type.dtype.startswith("float"):
+def _refuse_priors_without_density(graph: ModelGraph, parameters: tuple[Variable, ...]) -> None:
+    for rv in parameters:
+        if has_point_masses(rv):
             raise ModelError(
                 f"{graph.label} has a prior on {rv.name!r} with point masses, which no sampler of "
                 "densities can weigh. Write it as a function of an ordinary variable, with "
-                "pm.math.clip or a Bernoulli switch, or drop its missing values."
+                "pm.math.clip or a Bernoulli switch."
             )
         if lacks_its_surface(graph.transforms[rv], rv):
             raise ModelError(

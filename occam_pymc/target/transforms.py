@@ -8,6 +8,8 @@ from pymc.distributions import transforms
 from pymc.logprob.transforms import ChainedTransform
 from pytensor.graph.basic import Variable, equal_computations
 
+from occam_pymc.private_names import usual_transform
+
 # These put a variable on a surface; without one, its density has no volume to integrate over.
 SURFACES = {"simplex", "sumto1", "zerosum", "cholesky_corr", "cholesky-cov"}
 
@@ -47,7 +49,7 @@ def distribution_of(rv: Variable) -> Any:
 
 
 def default_transform(rv: Variable) -> Any:
-    return over_one_period(transforms._default_transform(distribution_of(rv), rv))
+    return over_one_period(usual_transform(distribution_of(rv), rv))
 
 
 def covers_support(parts: list[Any], rv: Variable) -> bool:

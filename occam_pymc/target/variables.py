@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
 
 from occam_pymc.arrays import Array
 from occam_pymc.batching import Stream
 from occam_pymc.target.compiled import CompiledModel
 from occam_pymc.target.graph import generators_of
+from occam_pymc.target.priors import can_draw
 
 
 def evaluate_at(
@@ -43,6 +45,13 @@ def evaluate_at(
         function = function.select(kept) if len(kept) < len(outputs) else function
     values = dict(zip(kept, function(inputs(points), len(points)), strict=True))
     return [np.moveaxis(values[k], -1, 0) if k in values else None for k in range(len(outputs))]
+
+
+def computable(model: CompiledModel, outputs: Sequence[Variable]) -> list[Variable]:
+    """The outputs that need no missing response from a distribution without a sampler."""
+    graph = model.graph
+    lacking = {rv for rv in graph.free if rv not in model.priors and not can_draw(graph, rv)}
+    return [v for v in outputs if not lacking or lacking.isdisjoint(ancestors([v], graph.observed))]
 
 
 def log_jacobians(model: CompiledModel) -> dict[Variable, Variable]:

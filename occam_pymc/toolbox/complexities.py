@@ -88,7 +88,7 @@ def complexity(
     for name, model in reading.read_for_evidence(models, settings).items():
         with progress_bar(model.label, settings) as bar:
             fit = fit_model(model, settings, derived_seed(seed, name), bar.update)
-        doubts, notes = list(fit.result.doubts), list(fit.result.notes)
+        doubts, notes = list(fit.result.doubts), list(fit.result.cautions)
         rows[name] = dict(zip(COLUMNS, fit.result.estimate, strict=False), expanded_at="")
         try:
             with one_thread(), np.errstate(all="ignore"):

@@ -37,6 +37,8 @@ def spd(x):
 EXPRESSIONS = {
     "broadcast": lambda x, k: x[0, :, None] * DATA.T + k,
     "softplus": lambda x, k: pt.softplus(40 * x) + pt.log1mexp(-abs(x) - 0.1),
+    "branches": lambda x, k: pt.where(DATA[:3] > 0, -pt.softplus(-900 * x), -pt.softplus(900 * x)),
+    "bounds": lambda x, k: (pt.sigmoid(pt.sqrt(x)) >= 0) * 2 + (pt.sigmoid(x) <= 0.5),
     "clip": lambda x, k: pt.clip(x, -0.3, x[0, 0] ** 2),
     "switch": lambda x, k: pt.where(x > 99, 0.0, pt.where(x > 0, k, DATA[:3])),
     "integers": lambda x, k: (k + 7) // 2 + k % 2 + pt.round(x).astype("int64"),
@@ -139,3 +141,16 @@ def test_chunks_are_bounded_by_the_size_of_the_data():
     sizes = [chunk.size for (chunk,) in compiled.chunks([np.ones(50)], 50)]
     assert sum(sizes) == 50 * 100_000
     assert max(sizes) <= 200_000
+
+
+def test_a_function_that_reuses_its_buffer_gives_each_point_its_own_result():
+    buffer = np.empty(2)
+
+    @pytensor.wrap_py([pt.dscalar], [pt.dvector])
+    def fill(x):
+        buffer[:] = x
+        return buffer
+
+    x = pt.dscalar("x")
+    (result,) = batched_function([x], [fill(x)], {})([np.arange(5.0)], 5)
+    np.testing.assert_array_equal(result, [range(5)] * 2)

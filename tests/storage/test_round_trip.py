@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import occam_pymc as oc
+from occam_pymc.presentable import Presentable
 from occam_pymc.storage.schema import RECORDS
 from tests.storage.equality import assert_same
 from tests.storage.examples import MAKERS, QUICK, SAME, example, rates
@@ -37,7 +38,7 @@ def holding(value):
 
 
 def test_every_public_result_has_an_example_and_a_name_in_files():
-    public = {v for v in vars(oc).values() if is_dataclass(v) and issubclass(v, oc.Presentable)}
+    public = {v for v in vars(oc).values() if is_dataclass(v) and issubclass(v, Presentable)}
     assert public == {RECORDS[kind].cls for kind in MAKERS}
 
 

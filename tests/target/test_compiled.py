@@ -147,6 +147,16 @@ REFUSALS = {
         lambda: observe(pm.Censored("mu", pm.Normal.dist(), lower=0, upper=None)),
         "point masses",
     ),
+    "clipped": (
+        lambda: observe(
+            pm.CustomDist("mu", dist=lambda size: pt.clip(pm.Normal.dist(size=size), 0, 1))
+        ),
+        "point masses",
+    ),
+    "improper likelihood": (
+        lambda: pm.GaussianRandomWalk("y", pm.Normal("mu"), init_dist=pm.Flat.dist(), observed=Y),
+        "improper distribution",
+    ),
     "simplex without its transform": (
         lambda: observe(pm.Dirichlet("mu", np.ones(3), default_transform=None)),
         "default transform of 'mu'",
@@ -184,3 +194,13 @@ def test_a_potential_can_make_a_flat_prior_proper():
     result = oc.evidence(model, potentials={"shape": "prior"}, random_seed=0)
     exact = stats.multivariate_normal(np.zeros(3), np.eye(3) + 4).logpdf(Y)
     assert result.log_evidence == pytest.approx(exact, abs=4 * result.se)
+
+
+def test_unequal_priors_hidden_in_a_custom_dist_are_not_taken_as_exchangeable():
+    with pm.Model() as model:
+        mu = pm.CustomDist(
+            "mu", dist=lambda size: pm.Normal.dist([0.0, 3.0]), shape=2, transform=ORDERED
+        )
+        pm.Normal("y", mu.sum(), observed=2.0)  # The sum is independent of the order.
+    result = oc.evidence(model, random_seed=0)
+    assert result.log_evidence == pytest.approx(stats.norm.logpdf(2, 3, 3**0.5), abs=4 * result.se)

@@ -13,7 +13,8 @@ from occam_pymc.comparison import Comparison
 from occam_pymc.display.comparisons import reliable_differences, reliable_factors
 from occam_pymc.display.plots import canvas
 from occam_pymc.evidences import Evidence
-from occam_pymc.predictive.tables import WAIC, error_of_sum, pointwise_elpd
+from occam_pymc.predictive.tables import error_of_sum, pointwise_elpd
+from occam_pymc.private_names import WAIC
 from occam_pymc.toolbox import CrossValidation
 
 

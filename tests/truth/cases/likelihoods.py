@@ -237,3 +237,22 @@ def gaussian_process():
         return fit + stats.norm.logpdf(log_length, 0.0, 0.6)
 
     return Case(model, log_quad(log_f, -5.0, 4.0))
+
+
+def missing_and_censored():
+    """A missing value, a censored one and an empty condition, around one exponential rate."""
+    waits = np.array([0.4, np.nan, 2.0, 1.1])
+    with pm.Model() as model:
+        rate = pm.Gamma("rate", 2.0, 1.0)
+        pm.Censored("y", pm.Exponential.dist(rate), lower=None, upper=2.0, observed=waits)
+        pm.Exponential("none", rate, observed=np.empty(0))
+    return Case(model, np.log(6) - 4 * np.log(1 + np.nansum(waits)))
+
+
+def missing_without_a_sampler():
+    """The missing value of a CustomDist that has only a density."""
+    waits = np.array([0.4, np.nan, 2.0])
+    with pm.Model() as model:
+        rate = pm.Gamma("rate", 2.0, 1.0)
+        pm.CustomDist("y", rate, logp=lambda y, rate: pm.math.log(rate) - rate * y, observed=waits)
+    return Case(model, np.log(6) - 4 * np.log(1 + np.nansum(waits)))

@@ -281,3 +281,47 @@ def mixture_prior():
     with pm.Model() as model:
         pm.Normal("y", pm.NormalMixture("mu", w=weights, mu=[0, 0], sigma=sds), 0.8, observed=y)
     return Case(model, logsumexp([normal_mean(y, 0.8, 0.0, sd) for sd in sds], b=weights))
+
+
+def _ring(n):
+    return (np.roll(np.eye(n), 1, axis=0) + np.roll(np.eye(n), -1, axis=0)).astype(int)
+
+
+def conditional_autoregression():
+    """PyMC's CAR density drops its constants, here both in the prior and in the likelihood."""
+    y, ring = np.array([0.4, -0.3, 1.1, 0.6]), _ring(4)
+    with pm.Model() as model:
+        field = pm.CAR("field", np.zeros(4), ring, alpha=0.7, tau=1.5)
+        pm.CAR("y", field, ring, alpha=0.2, tau=0.8, observed=y)
+    cov = sum(
+        np.linalg.inv(tau * (2 * np.eye(4) - a * ring)) for a, tau in ((0.7, 1.5), (0.2, 0.8))
+    )
+    return Case(model, stats.multivariate_normal(np.zeros(4), cov).logpdf(y))
+
+
+def lkj_with_scales_of_either_sign():
+    """Only the positive half of a normal `sd_dist` counts, so the prior needs a factor 4."""
+    with pm.Model() as model:
+        _, _, sds = pm.LKJCholeskyCov("cov", n=2, eta=2.0, sd_dist=pm.Normal.dist(0, 1))
+        pm.Normal("y", sds[0], 1.0, observed=0.5)
+    kept = 2 * stats.norm.sf(0, 0.25, np.sqrt(0.5))
+    return Case(model, stats.norm.logpdf(0.5, 0, np.sqrt(2)) + np.log(kept))
+
+
+def parent_that_can_be_invalid():
+    """A negative rate has no density, which cuts the prior of the rate at 0."""
+    with pm.Model() as model:
+        rate = pm.Normal("rate", 1, 1)
+        pm.Poisson("latent", rate)
+        pm.Normal("y", rate, 1.0, observed=0.5)
+    kept = stats.norm.logsf(0, 0.75, np.sqrt(0.5)) - stats.norm.logsf(0, 1, 1)
+    return Case(model, stats.norm.logpdf(0.5, 1, np.sqrt(2)) + kept)
+
+
+def bounds_that_can_cross():
+    """Half of all pairs of bounds leave no interval."""
+    with pm.Model() as model:
+        p = pm.Uniform("p", pm.Uniform("lower"), pm.Uniform("upper"))
+        pm.Bernoulli("y", p, observed=[1, 1])
+    # E[p²] = E[l² + lu + u²] / 3, for the smaller and the larger of two uniforms.
+    return Case(model, np.log((1 / 6 + 1 / 4 + 1 / 2) / 3))
