@@ -112,7 +112,7 @@ def measure_of(graph: ModelGraph, rv: Variable, values: Array) -> Array:
                 if np.isnan(atom).all():
                     return np.full_like(measure, Measure.UNKNOWN)
                 measure[values == atom] = Measure.MASS
-        elif getattr(op, "ndim_supp", 0) and part is rv:
-            if getattr(default_transform(rv), "name", "") in SURFACES:
-                measure[...] = Measure.DENSITY_ON_A_SURFACE
+    is_vector = getattr(rv.owner.op, "ndim_supp", 0) and not is_discrete(rv)
+    if is_vector and getattr(default_transform(rv), "name", "") in SURFACES:
+        measure[...] = Measure.DENSITY_ON_A_SURFACE
     return measure

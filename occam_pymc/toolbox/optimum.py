@@ -12,7 +12,7 @@ from occam_pymc.estimators.meter import Meter
 from occam_pymc.target import CompiledModel
 from occam_pymc.target.expectations import Responses
 from occam_pymc.target.folding import Folding
-from occam_pymc.target.observations import Measure
+from occam_pymc.target.measures import Measure
 from occam_pymc.target.parameters import read_parameters
 from occam_pymc.toolbox.multistart import Landscape, Optimum
 

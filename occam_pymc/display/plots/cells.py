@@ -13,7 +13,8 @@ from occam_pymc.display.plots.draws import predicted_responses
 from occam_pymc.evidences import Evidence
 from occam_pymc.model_sets import constants_of
 from occam_pymc.predictive.groups import group_labels
-from occam_pymc.target.observations import Measure, Observations, Observed
+from occam_pymc.target.measures import Measure
+from occam_pymc.target.observations import Observations, Observed
 
 MOST_LEVELS = 40
 MOST_CURVES = 12
