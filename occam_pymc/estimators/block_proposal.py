@@ -7,10 +7,12 @@ pair, that is Warp-III (Meng & Schilling, 2002).
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import gammaln
 
 from occam_pymc.arrays import Array
 from occam_pymc.estimators.blocks import Blocks
@@ -19,26 +21,64 @@ from occam_pymc.estimators.funnels import HubWarp, fit_recentring, fit_regressio
 from occam_pymc.estimators.meter import Meter
 
 ELEMENTS_AT_ONCE = 2**16
-WIDER = 1.1
 
 
 @dataclass(frozen=True)
 class BlockProposal:
-    """Non-hub coordinates are `centre(hubs) + scale(hubs) * (factor @ normals)`."""
+    """Non-hub coordinates are `centre(hubs) + scale(hubs) * (mean + factor @ standard)`.
+
+    `standard` is normal or, given `degrees` of freedom, a Student t for each block.
+    """
 
     blocks: Blocks
     warps: tuple[HubWarp, HubWarp]
     mean: Array
     factor: Any  # Block-diagonal: sparse, unless there is one block.
     whitener: Any
-    is_wide: bool = False
+    degrees: Array | None = None
     keeps_draws: bool = False  # Whether `integrate` spends time on its weighted draw.
+
+    @cached_property
+    def _labels(self) -> Array:
+        return self.blocks.labels[self.warps[0].columns]
+
+    @cached_property
+    def _by_block(self) -> sparse.csr_array:
+        labels = self._labels
+        return sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))))
+
+    @cached_property
+    def _sizes(self) -> Array:
+        return np.bincount(self._labels)[:, None]
 
     def widened(self) -> "BlockProposal":
         """For blocks that are far from Gaussian, whose tails would otherwise go unvisited."""
-        return replace(
-            self, factor=self.factor * WIDER, whitener=self.whitener / WIDER, is_wide=True
-        )
+        known = np.inf if self.degrees is None else self.degrees
+        return replace(self, degrees=np.minimum(known, 4.0 + 2 * self._sizes))
+
+    def with_tails_of(self, residuals: Array, shares: Array, count: float) -> "BlockProposal":
+        """Give each block the t that matches the kurtosis of its residuals, less its noise."""
+        squares = self._by_block @ (self.whitener @ residuals.T) ** 2
+        sizes = self._sizes[:, 0]
+        ratio = (squares**2 @ shares) / (squares @ shares) ** 2 * sizes / (sizes + 2)
+        excess = ratio - 1 - 2 * np.sqrt(8 / (sizes * (sizes + 2) * count))
+        if excess.clip(0).mean() < 0.01:
+            return self
+        return replace(self, degrees=3 + 2 / excess.clip(0.01)[:, None])
+
+    def _standard(self, count: int, rng: np.random.Generator) -> Array:
+        draws = rng.standard_normal((len(self._labels), count))
+        if (nu := self.degrees) is None:
+            return draws
+        return draws * np.sqrt(nu / rng.chisquare(nu, (len(nu), count)))[self._labels]
+
+    def _surprise(self, standard: Array) -> Array:
+        """Minus the log density of each block's standard draw."""
+        squares, sizes = self._by_block @ (standard * standard), self._sizes
+        if (nu := self.degrees) is None:
+            return (squares + sizes * np.log(2 * np.pi)) / 2
+        constant = gammaln(nu / 2) - gammaln((nu + sizes) / 2) + sizes / 2 * np.log(nu * np.pi)
+        return constant + (nu + sizes) / 2 * np.log1p(squares / nu)
 
     def integrate(
         self, meter: Meter, points: Array, pairs: int, rng: np.random.Generator, given: bool
@@ -60,42 +100,34 @@ class BlockProposal:
         self, meter: Meter, points: Array, pairs: int, rng: np.random.Generator, given: bool
     ) -> tuple[Array, Array]:
         columns = self.warps[0].columns
-        labels = self.blocks.labels[columns]
-        by_block = sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))))
         centre, log_scale = (a.T for a in _location(self.warps, points))
         scale = np.exp(log_scale)
         centre = centre + scale * self.mean[:, None]
-        log_volume = by_block @ (
-            log_scale + np.log(np.sqrt(2 * np.pi) * self.factor.diagonal())[:, None]
-        )
+        log_volume = self._by_block @ (log_scale + np.log(self.factor.diagonal())[:, None])
 
         rows, chosen = np.array(points.T, order="C"), centre
-        total, reference = np.zeros_like(log_volume), None
+        total, reference = np.zeros_like(log_volume), np.full_like(log_volume, -1e300)
         for pair in range(pairs):
             if given and pair == 0:
-                normals = self.whitener @ ((rows[columns] - centre) / scale)
+                standard = self.whitener @ ((rows[columns] - centre) / scale)
             else:
-                normals = rng.standard_normal(centre.shape)
-            offset, surprise = scale * (self.factor @ normals), by_block @ (normals * normals) / 2
+                standard = self._standard(len(points), rng)
+            offset, surprise = scale * (self.factor @ standard), self._surprise(standard)
             for values in (centre + offset, centre - offset):
                 rows[columns] = values
                 parts = _defined(meter, self.blocks.parts(meter, rows.T))
                 log_weights = parts[:-1] + surprise
-                if reference is None:
-                    reference = np.where(
-                        log_weights > -np.inf, log_weights, log_weights.max(axis=1, keepdims=True)
-                    )
-                    reference = np.maximum(
-                        reference, log_weights.max(axis=1, keepdims=True) - 300
-                    ).clip(min=-1e300)
-                weights = np.exp(np.minimum(log_weights - reference, 600))
+                if (log_weights > reference + 200).any():  # Rescale before anything overflows.
+                    higher = np.maximum(reference, log_weights)
+                    total, reference = total * np.exp(np.maximum(reference - higher, -700)), higher
+                weights = np.exp(np.maximum(log_weights - reference, -700))
                 total += weights
                 if self.keeps_draws and not given:  # Reservoir sampling, in proportion to weight.
-                    chosen = np.where(
-                        (rng.random(total.shape) * total < weights)[labels], values, chosen
-                    )
+                    is_taken = rng.random(total.shape) * total < weights
+                    chosen = np.where(is_taken[self._labels], values, chosen)
         rows[columns] = chosen
-        return np.vstack([np.log(total / (2 * pairs)) + reference + log_volume, parts[-1]]), rows.T
+        integrals = np.where(reference > -1e300, np.log(total / (2 * pairs)) + reference, -np.inf)
+        return np.vstack([integrals + log_volume, parts[-1]]), rows.T
 
 
 def _defined(meter: Meter, parts: Array) -> Array:
@@ -126,7 +158,8 @@ def fit_blocks(
     columns, shares = regression.columns, weights / weights.sum()
     residuals = regression.forward(recentred)[0][:, columns]
     mean = shares @ residuals
-    residuals = (residuals - mean) * np.sqrt(shares)[:, None]
+    centred = residuals - mean
+    residuals = centred * np.sqrt(shares)[:, None]
 
     labels = blocks.labels[columns]
     if len(blocks) == 1:
@@ -151,4 +184,5 @@ def fit_blocks(
         entries.append([part.ravel() for part in (*lower, members[:, row], members[:, column])])
     *values, row, column = map(np.concatenate, zip(*entries, strict=True))
     factor, whitener = (sparse.csr_array((value, (row, column))) for value in values)
-    return BlockProposal(blocks, (recentring, regression), mean, factor, whitener)
+    proposal = BlockProposal(blocks, (recentring, regression), mean, factor, whitener)
+    return proposal.with_tails_of(centred, shares, weights.sum())

@@ -16,6 +16,8 @@ from occam_pymc.estimators.result import Measurement
 from occam_pymc.estimators.sobol import SobolReplicates
 
 REPLICATES = 48
+SMALLEST_OVERLAP = 0.003
+LONGEST_HOPELESS_RUN = 300_000
 MAX_REPLICATE_ELEMENTS = 2**19
 BATCH_ELEMENTS = 2**15
 FEWEST_AT_ONCE = 512
@@ -42,6 +44,11 @@ class Bridge:
     unreached: float  # The share of posterior draws that the bridge takes on their word alone.
     overlap: float  # The effective number of proposal draws that carry the estimate.
     log_weights: Array
+
+    @property
+    def is_hopeless(self) -> bool:
+        """When so few draws count, others that count far more have yet to be seen."""
+        return self.overlap < max(100, SMALLEST_OVERLAP * self.log_weights.size)
 
     def pareto_k(self) -> float:
         """The shape of the weights' tail; above 0.7, their mean is not to be trusted."""
@@ -113,7 +120,7 @@ def bridge_to_precision(
     `weigh` turns uniforms and `dimension` rows of normals into log weights, at `cost`
     evaluations for each, of points with `width` coordinates.
     """
-    affordable = meter.remaining / cost
+    affordable = min(meter.remaining / cost, max(LONGEST_HOPELESS_RUN / cost, 4096))
     largest = min(affordable / REPLICATES, MAX_REPLICATE_ELEMENTS / max(dimension, width))
     size = 2 ** int(np.log2(max(1, min(planned / REPLICATES, largest))))
     sobol = SobolReplicates(dimension, size, rng)
@@ -125,6 +132,8 @@ def bridge_to_precision(
         proposal_side = np.concatenate(rows)
         bridge = solve_bridge(proposal_side, posterior)
         se = bridge.estimate.se
+        if bridge.is_hopeless and proposal_side.size * cost > LONGEST_HOPELESS_RUN:
+            return bridge
         if se <= target_se or meter.remaining / cost < size * max(1, len(proposal_side) / 20):
             return bridge
         more = len(proposal_side) * float(np.clip((se / (AIM * target_se)) ** 2 - 1, 0.5, 7))
@@ -134,7 +143,7 @@ def bridge_doubts(bridge: Bridge, drift: float = 0.0) -> list[str]:
     """What the bridge's own diagnostics hold against its error bar."""
     cure = "Raise max_evaluations, or reparameterise the model."
     se, doubts = bridge.estimate.se, []
-    if bridge.overlap < 100 or bridge.unreached > max(2 * se, 0.003):
+    if bridge.is_hopeless or bridge.unreached > max(2 * se, 0.003):
         doubts.append(f"The proposal covers the posterior too poorly for an error bar. {cure}")
     elif bridge.estimate.disagrees_with(bridge.importance, 4):
         doubts.append(f"Bridge and importance sampling disagree beyond their errors. {cure}")

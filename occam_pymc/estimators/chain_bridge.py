@@ -19,6 +19,7 @@ from occam_pymc.estimators.chains import Chains, effective_draws, variance_of_me
 from occam_pymc.estimators.effort import CHAINS, first_effort
 from occam_pymc.estimators.joint_proposal import JointProposal
 from occam_pymc.estimators.meter import Meter
+from occam_pymc.estimators.modes import lost_modes, search_cost
 from occam_pymc.estimators.moves import Sweep
 from occam_pymc.estimators.population_bridge import Weigher
 from occam_pymc.estimators.proposal import fit_proposal, has_funnel_shape
@@ -28,6 +29,7 @@ from occam_pymc.estimators.running import running_estimate
 from occam_pymc.estimators.smc import next_temperature
 
 LARGEST_MIXTURE_DIMENSION = 30
+LARGEST_SEARCHED_DIMENSION = 60
 POLISH_ELEMENTS = 400_000
 MAX_POLISH_ROUNDS = 24
 
@@ -55,7 +57,26 @@ def bridge_from_chains(
             target_se,
             rng,
         )
-    return _result(meter, bridge, chains.draws, chains.doubts(), cost)
+    doubts = chains.doubts() or _missed_modes(meter, chains.points, bridge.estimate.value, target_se, rng)
+    return _result(meter, bridge, chains.draws, doubts, cost)
+
+
+def _missed_modes(meter: Meter, points: Array, log_evidence: float, target_se: float, rng: np.random.Generator) -> list[str]:
+    """Chains that all sit in one mode agree with each other, and with the bridge."""
+    target, effort = meter.target, first_effort(meter, target_se)
+    cost = effort.prior_draws + search_cost(effort.prior_draws, target.dimension)
+    if target.dimension > LARGEST_SEARCHED_DIMENSION or meter.remaining < 2 * cost:
+        return []
+    draws = meter.evaluate(_thinned(points[None], 2000)[0])
+    proposal = fit_proposal(target, draws.points, np.ones(len(draws)), 4, funnel=has_funnel_shape(target))
+    prior_draws = meter.evaluate(target.draw_prior(effort.prior_draws, rng))
+    modes = lost_modes(meter, prior_draws, draws, proposal, log_evidence, rng)
+    if sum(np.exp(log_mass - log_evidence) for _, log_mass in modes) < 2 * target_se:
+        return []
+    return [
+        "A separate search found a mode that the posterior draws miss. "
+        'Use method="bridge", without idata.'
+    ]
 
 
 def polish_and_bridge(
@@ -73,6 +94,7 @@ def polish_and_bridge(
         proposal = replace(fit_blocks(blocks, points, weights[0]).widened(), keeps_draws=True)
         # Far from the posterior, noisy weights point the way as well as precise ones.
         most_pairs = 48 if shares and shares[-1] > 0.02 else 16
+        most_pairs = max(most_pairs, int(POLISH_ELEMENTS / 50 / meter.target.cost))
         joint = JointProposal(meter, proposal, points, weights[1], rng, most_pairs)
         count = int(max(CHAINS, min(wanted, meter.remaining / 8 / joint.pairs)))
         log_weights, drawn = joint.draw(count)

@@ -9,7 +9,8 @@ from occam_pymc.estimators.block_proposal import BlockProposal
 from occam_pymc.estimators.blocks import one_block
 from occam_pymc.estimators.bridge import AIM, Bridge, PosteriorSide, bridge_to_precision
 from occam_pymc.estimators.meter import Meter
-from occam_pymc.estimators.mixture import Mixture, fit_mixture
+from occam_pymc.estimators.proposal import Proposal, fit_proposal, has_funnel_shape
+from occam_pymc.target.protocol import Target
 
 FREE_ELEMENTS = 6_000_000  # Work that is too quick to be worth saving.
 INNER_VARIANCE = 0.5  # Of the log weight, from the blocks' own draws.
@@ -33,12 +34,7 @@ class JointProposal:
     ) -> None:
         self.meter, self.proposal, self.rng = meter, proposal, rng
         self.hubs = proposal.blocks.hubs
-        self.mixture: Mixture | None = None
-        if self.hubs:
-            size = int(
-                np.clip(weights.sum() / (8 * len(self.hubs) ** 2 + 200), 1, MAX_HUB_COMPONENTS)
-            )
-            self.mixture = fit_mixture(points[:, self.hubs], weights, size, steps=8)
+        self.of_hubs = _fit_hubs(meter.target, self.hubs, points, weights) if self.hubs else None
         self.pairs = 1
         count = int(min(PILOT_DRAWS, meter.remaining / 40))
         if len(proposal.blocks) > 1 and count > 8:
@@ -56,7 +52,7 @@ class JointProposal:
         # 2 tanh(gap / 2) is the difference between two estimates over their mean.
         gaps = np.nan_to_num(2 * np.tanh(np.subtract(*np.hsplit(integrals, 2)) / 2))
         variances = (gaps**2 / (2 - gaps**2 / 3)).mean(axis=1)
-        if variances.mean() > GAUSSIAN_BLOCK_VARIANCE and not self.proposal.is_wide:
+        if variances.mean() > GAUSSIAN_BLOCK_VARIANCE:
             self.proposal = self.proposal.widened()
         # Where pairs are cheap, more of them guard the tails of the hubs, where blocks fit worst.
         allowed = INNER_VARIANCE * np.clip(self.meter.target.cost / 500, 0.3, 1)
@@ -65,7 +61,7 @@ class JointProposal:
     def weigh(self, points: Array, given: bool) -> tuple[Array, Array]:
         """Log weights at the hubs of `points`, and a whole point for each."""
         parts, drawn = self.proposal.integrate(self.meter, points, self.pairs, self.rng, given)
-        log_hubs = self.mixture.log_density(points[:, self.hubs]) if self.mixture else 0.0
+        log_hubs = self.of_hubs.log_density(points[:, self.hubs]) if self.of_hubs else 0.0
         return np.nan_to_num(parts.sum(axis=0) - log_hubs, nan=-np.inf, neginf=-np.inf), drawn
 
     def draw(self, count: int) -> tuple[Array, Array]:
@@ -74,8 +70,8 @@ class JointProposal:
 
     def _from_normals(self, uniforms: Array, normals: Array) -> tuple[Array, Array]:
         points = np.zeros((self.meter.target.dimension, len(uniforms))).T
-        if self.mixture:
-            points[:, self.hubs] = self.mixture.draw(uniforms, normals, self.rng)
+        if self.of_hubs:
+            points[:, self.hubs] = self.of_hubs.draw(uniforms, normals, self.rng)
         return self.weigh(points, given=False)
 
     def plan(self, pilot_log_weights: Array, target_se: float) -> float:
@@ -96,3 +92,11 @@ class JointProposal:
             cost=2 * self.pairs,
             width=self.meter.target.dimension,
         )
+
+
+def _fit_hubs(target: Target, hubs: list[int], points: Array, weights: Array) -> Proposal:
+    """With crossed effects one set of them is among the hubs, and brings its own funnel."""
+    above = tuple(k for k, column in enumerate(hubs) if column in target.hubs)
+    among_hubs = replace(target, dimension=len(hubs), hubs=above)
+    size = int(np.clip(weights.sum() / (8 * len(hubs) ** 2 + 200), 1, MAX_HUB_COMPONENTS))
+    return fit_proposal(among_hubs, points[:, hubs], weights, size, funnel=has_funnel_shape(among_hubs), steps=8)

@@ -1,7 +1,7 @@
 """A density that can be drawn from and resembles the posterior: a mixture behind some warps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from occam_pymc.estimators.mixture import Mixture, fit_mixture
 from occam_pymc.estimators.warps import Warp, fit_cells
 from occam_pymc.target.protocol import Target
 
-MAX_COMPONENTS = 32
+MAX_COMPONENT_ELEMENTS = 640  # Components times dimensions.
+WIDE_VOLUME, WIDE_SHARE, WIDE_DIMENSIONS = 100, 0.12, 8
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,17 @@ class Proposal:
 
     def draw(self, uniforms: Array, normals: Array, rng: np.random.Generator) -> Array:
         return self.unwarped(self.mixture.draw(uniforms, normals, rng))
+
+    def defended(self) -> "Proposal":
+        """With a wide copy of each component, which reaches thin arms that no fit has seen.
+
+        Only in few dimensions does a volume that can be afforded mean any real width.
+        """
+        d = self.mixture.means.shape[1]
+        if d > WIDE_DIMENSIONS or len(self.mixture) > 24:
+            return self
+        wide = replace(self.mixture, factors=self.mixture.factors * WIDE_VOLUME ** (1 / max(d, 3)))
+        return replace(self, mixture=self.mixture.joined(wide, WIDE_SHARE))
 
     def draw_at_random(self, count: int, rng: np.random.Generator) -> Array:
         normals = rng.standard_normal((self.mixture.means.shape[1], count))
@@ -64,7 +76,7 @@ def fit_proposal(
         warps.append(fit_cells(warped, weights, target.discrete))
         warped, _ = warps[-1].forward(warped)
     d = target.dimension
-    size = int(np.clip(weights.sum() / (d * (d + 3) + 20), 1, min(size, MAX_COMPONENTS)))
+    size = int(np.clip(weights.sum() / (d * (d + 3) + 20), 1, min(size, max(MAX_COMPONENT_ELEMENTS // d, 1), 128)))
     # The previous components carry over as a grouping of the points, whatever the warps.
     groups = None
     if previous is not None and len(previous.mixture) > 1:

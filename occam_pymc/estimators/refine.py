@@ -35,6 +35,7 @@ def refine(
     target, chains = meter.target, len(population.particles)
     reserve, start = 0.6 * meter.remaining, meter.used
     count, size, funnel = 2 * chains, len(proposal.mixture), len(proposal.warps) > 1
+    fitted, proposal = proposal, proposal.defended()
     best = Refined(proposal, np.inf, population)
     points, weights = np.empty((0, target.dimension)), np.empty(0)
     for round_ in range(MAX_ROUNDS + min_rounds):
@@ -49,7 +50,7 @@ def refine(
         if variance < 1.3 * best.weight_variance or round_ <= min_rounds:
             best = Refined(proposal, variance, population)
         # Far from Gaussian, one refit leaves gaps in the tails. A second is cheap for small data.
-        if round_ == 0 and variance > 0.4 and free_draws > 16 * count:
+        if round_ == 0 and variance > 0.5 and free_draws > 16 * count:
             min_rounds = max(min_rounds, 2)
         needed = best.weight_variance / target_se**2
         if round_ >= min_rounds and needed < max(free_draws, 4 * (meter.used - start)):
@@ -73,9 +74,9 @@ def refine(
         )
 
         funnel = funnel or (has_funnel_shape(target) and variance > 1)
-        size = (3 if size < 3 else 2) * size if variance > 0.1 else size
-        proposal = fit_proposal(target, *sample, size, proposal, funnel, steps=3 + 2 * round_)
-        size = len(proposal.mixture)
+        size = (3 if size < 3 else 2) * size if variance > 0.25 else size
+        fitted = fit_proposal(target, *sample, size, fitted, funnel, steps=min(3 + 2 * round_, 9))
+        size, proposal = len(fitted.mixture), fitted.defended()
         count = min(int(count * (1.7 if round_ else 1)), 2**17)
     return Refined(best.proposal, min(best.weight_variance, 1e4), population)
 

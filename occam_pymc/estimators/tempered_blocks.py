@@ -29,14 +29,17 @@ def has_blocks(meter: Meter, draws: Array | None, rng: np.random.Generator) -> b
 
 
 def default_bridge(meter: Meter, target_se: float, rng: np.random.Generator) -> Result:
-    """Use blocks where the model has them, and the general route if that raises any doubt."""
+    """Try the route that suits the model first, and the other if that raises any doubt."""
     if has_blocks(meter, None, rng):
-        half = Meter(meter.target, meter.remaining / 2, meter.charge)
-        result = _tempered_blocks(half, target_se, rng)
-        meter.undefined += half.undefined
-        if result and not result.doubts:
-            return result
-    return tempered_bridge(meter, target_se, rng)
+        part = Meter(meter.target, 0.85 * meter.remaining, meter.charge)
+        result = _tempered_blocks(part, target_se, rng)
+        meter.undefined += part.undefined
+        return result if result and not result.doubts else tempered_bridge(meter, target_se, rng)
+    result = tempered_bridge(meter, target_se, rng)
+    if not result.doubts or meter.remaining < FEWEST_EVALUATIONS:
+        return result
+    other = _tempered_blocks(meter, target_se, rng)
+    return other if other and not other.doubts else result
 
 
 def _tempered_blocks(meter: Meter, target_se: float, rng: np.random.Generator) -> Result | None:
@@ -51,6 +54,6 @@ def _tempered_blocks(meter: Meter, target_se: float, rng: np.random.Generator) -
     result = polish_and_bridge(meter, Chains(points[None]), blocks, target_se, rng)
     smc = Measurement(tempering.log_evidence, tempering.se)
     # SMC falls short in funnels. If it is ahead, polishing has lost something that it saw.
-    if smc.value > result.estimate.value and smc.disagrees_with(result.estimate, 2, slack=0.1):
+    if smc.value > result.estimate.value and smc.disagrees_with(result.estimate, 4, slack=0.2):
         return None
     return replace(result, estimates={"smc": smc, **result.estimates})

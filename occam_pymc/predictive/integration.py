@@ -24,10 +24,15 @@ PAIRS = 32
 
 @dataclass(frozen=True)
 class Integrated:
-    """The log likelihood of the groups in `rows`, at posterior draws of the shared parameters."""
+    """The log likelihood of the groups in `rows`, at posterior draws of the shared parameters.
+
+    `log_likelihood` includes the posterior draw of the group's own parameters, which makes the
+    mean of its inverse exact, for LOO. `independent` does not, so its mean is exact, for WAIC.
+    """
 
     rows: Array
     log_likelihood: Array
+    independent: Array
 
 
 def has_missing_parameters(fit: Fit) -> bool:
@@ -53,13 +58,14 @@ def integrate_own_parameters(
 
     proposal = fit_blocks(blocks, points, np.full(len(points), 0.5)).widened()
     points = points[:: max(1, len(points) // DRAWS)]
-    integrals, _ = proposal.integrate(meter, points, PAIRS, rng, given=True)
+    integrals = [proposal.integrate(meter, points, PAIRS, rng, given)[0] for given in (True, False)]
     owned = ((groups @ blocks.summer[:-1].T) > 0).astype(float)
     rows = np.flatnonzero(owned.sum(axis=1))
     outside_blocks = Blocks(
         blocks.labels, sparse.csr_array(groups[rows] * blocks.summer[[-1]].toarray())
     )
-    return Integrated(rows, owned[rows] @ integrals[:-1] + outside_blocks.parts(meter, points))
+    rest = outside_blocks.parts(meter, points)
+    return Integrated(rows, *(owned[rows] @ values[:-1] + rest for values in integrals))
 
 
 def _own_blocks(fit: Fit, touches: sparse.csr_array, groups: sparse.csr_array) -> Blocks | None:

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from occam_pymc.arrays import Array
+from occam_pymc.arrays import Array, log_mean_exp
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.refit import refit
 from occam_pymc.estimators.undefined import nearby
 from occam_pymc.evidences import Evidence
 from occam_pymc.fitting import Fit, one_thread
 from occam_pymc.options import derived_seed
-from occam_pymc.predictive.importance import ELEMENTS_AT_ONCE, importance_scores
+from occam_pymc.predictive.importance import ELEMENTS_AT_ONCE, importance_scores, smoothed_loo
 from occam_pymc.predictive.integration import has_missing_parameters, integrate_own_parameters
 
 GOOD_K = 0.7
@@ -94,10 +94,10 @@ def fit_scores(
     if (is_marginal or (scores["pareto_k"] > GOOD_K).any()) and (
         integrated := integrate_own_parameters(fit, groups, rng, report)
     ):
-        draws = integrated.log_likelihood
-        better = importance_scores(lambda: iter([draws]), draws.shape[1]).set_axis(integrated.rows)
-        columns = list(better) if is_marginal else ["elpd_loo", "pareto_k"]
-        scores.loc[integrated.rows, columns] = better[columns]
+        rows, fresh = integrated.rows, integrated.independent
+        scores.loc[rows, ["elpd_loo", "pareto_k"]] = list(map(smoothed_loo, integrated.log_likelihood))
+        if is_marginal:
+            scores.loc[rows, ["lppd", "p_waic"]] = np.c_[log_mean_exp(fresh, axis=1), fresh.var(axis=1)]
     failed = (scores["pareto_k"] > GOOD_K).to_numpy() | bounding
     refitted, elpd = np.zeros(len(scores), dtype=bool), scores["elpd_loo"].to_numpy().copy()
     # Smoothing is a little optimistic well below the usual limit. Small models can afford better.
