@@ -48,8 +48,9 @@ def test_draws_from_any_sampler_give_the_exact_evidence_and_are_kept(sample):
     np.testing.assert_allclose(result.idata["posterior"]["p"], idata["posterior"]["p"])
 
 
-def test_nutpie_draws_of_a_hierarchy_give_the_exact_evidence():
-    model, exact, _ = hierarchical_binomial(100, centred=False)
+@pytest.mark.parametrize("centred", [True, False])
+def test_nutpie_draws_of_a_hierarchy_give_the_exact_evidence(centred):
+    model, exact, _ = hierarchical_binomial(100, centred)
     idata = pm.sample(chains=4, tune=400, model=model, nuts_sampler="nutpie", **QUIET)
     assert_right(oc.evidence(model, idata=idata, random_seed=0), exact)
 
@@ -106,3 +107,12 @@ def stuck():
 def test_poor_draws_make_the_result_unreliable(draws, message):
     with pytest.warns(oc.EvidenceWarning, match=message):
         assert not oc.evidence(rates(), idata=draws(), random_seed=0).reliable
+
+
+def test_chains_that_all_sit_in_one_of_two_modes_are_caught():
+    with pm.Model() as model:
+        pm.Normal("y", abs(pm.Normal("mu")), 0.1, observed=2.0)
+    draws = np.random.default_rng(0).normal(2 / 1.01, 101**-0.5, (4, 1000))
+    with pytest.warns(oc.EvidenceWarning, match="mode that the posterior draws miss"):
+        result = oc.evidence(model, idata=az.from_dict({"posterior": {"mu": draws}}), random_seed=0)
+    assert not result.reliable

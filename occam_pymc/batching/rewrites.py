@@ -39,8 +39,8 @@ def _like(new: Variable, node: Apply) -> list[Variable] | None:
 def _switch_inside(fgraph: FunctionGraph, node: Apply) -> list[Variable] | None:
     """switch(c, f(a), f(b)) is f(switch(c, a, b)), which halves the cost of a Bernoulli."""
     condition, yes, no = node.inputs
-    if _argument(yes, pt.neg) is no:
-        return _like(pt.switch(condition, -1.0, 1.0).astype(no.dtype) * no, node)
+    if _argument(yes, pt.neg) == no:
+        return _like(pt.switch(condition, -1.0, 1.0).astype(no.type.dtype) * no, node)
     op = yes.owner.op if yes.owner else None
     if not isinstance(op, Elemwise) or len(yes.owner.inputs) > 1 or len(yes.owner.outputs) > 1:
         return None

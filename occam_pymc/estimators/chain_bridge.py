@@ -57,18 +57,24 @@ def bridge_from_chains(
             target_se,
             rng,
         )
-    doubts = chains.doubts() or _missed_modes(meter, chains.points, bridge.estimate.value, target_se, rng)
+    doubts = chains.doubts() or _missed_modes(
+        meter, chains.points, bridge.estimate.value, target_se, rng
+    )
     return _result(meter, bridge, chains.draws, doubts, cost)
 
 
-def _missed_modes(meter: Meter, points: Array, log_evidence: float, target_se: float, rng: np.random.Generator) -> list[str]:
+def _missed_modes(
+    meter: Meter, points: Array, log_evidence: float, target_se: float, rng: np.random.Generator
+) -> list[str]:
     """Chains that all sit in one mode agree with each other, and with the bridge."""
     target, effort = meter.target, first_effort(meter, target_se)
     cost = effort.prior_draws + search_cost(effort.prior_draws, target.dimension)
     if target.dimension > LARGEST_SEARCHED_DIMENSION or meter.remaining < 2 * cost:
         return []
     draws = meter.evaluate(_thinned(points[None], 2000)[0])
-    proposal = fit_proposal(target, draws.points, np.ones(len(draws)), 4, funnel=has_funnel_shape(target))
+    proposal = fit_proposal(
+        target, draws.points, np.ones(len(draws)), 4, funnel=has_funnel_shape(target)
+    )
     prior_draws = meter.evaluate(target.draw_prior(effort.prior_draws, rng))
     modes = lost_modes(meter, prior_draws, draws, proposal, log_evidence, rng)
     if sum(np.exp(log_mass - log_evidence) for _, log_mass in modes) < 2 * target_se:
@@ -180,9 +186,7 @@ def _with_blocks(
     pilot = joint.draw(int(np.clip(meter.remaining / 20 / joint.pairs, 2, 256)))[0]
     planned = joint.plan(pilot, target_se)
     held = _thinned(held, min(max(planned / 8, 400), 2000, meter.remaining / 8 / joint.pairs))
-    log_weights = joint.weigh(held.reshape(-1, held.shape[-1]), given=True)[0].reshape(
-        held.shape[:2]
-    )
+    log_weights = joint.weigh(held.reshape(-1, held.shape[-1])).reshape(held.shape[:2])
     return joint.bridge(_side(log_weights, planned), planned, target_se), 2 * joint.pairs
 
 

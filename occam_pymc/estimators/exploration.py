@@ -78,7 +78,7 @@ def find_lost_modes(
     shares = normalised(np.array([tempering.log_evidence, *(log_mass for _, log_mass in modes)]))
     proposal = fit_proposal(target, draws.points, weights, 1, last)
     for k, (gaussian, _) in enumerate(modes, start=1):
-        seen = Proposal(gaussian).draw_at_random(len(draws), rng)
+        seen, _ = Proposal(gaussian).draw_at_random(len(draws), rng)
         warped = fit_proposal(replace(target, discrete=()), proposal.warped(seen)[0], weights, 1)
         share = float(np.clip(shares[k] / shares[: k + 1].sum(), 0.1, 0.9))
         proposal = replace(proposal, mixture=proposal.mixture.joined(warped.mixture, share))

@@ -58,21 +58,26 @@ class JointProposal:
         allowed = INNER_VARIANCE * np.clip(self.meter.target.cost / 500, 0.3, 1)
         self.pairs = int(np.clip(np.ceil(variances.sum() / allowed), 1, most_pairs))
 
-    def weigh(self, points: Array, given: bool) -> tuple[Array, Array]:
-        """Log weights at the hubs of `points`, and a whole point for each."""
+    def weigh(self, draws: Array) -> Array:
+        """Log weights at posterior draws."""
+        log_hubs = self.of_hubs.log_density(draws[:, self.hubs]) if self.of_hubs else 0.0
+        return self._weighed(draws, log_hubs, given=True)[0]
+
+    def _weighed(self, points: Array, log_hubs: Array | float, given: bool) -> tuple[Array, Array]:
         parts, drawn = self.proposal.integrate(self.meter, points, self.pairs, self.rng, given)
-        log_hubs = self.of_hubs.log_density(points[:, self.hubs]) if self.of_hubs else 0.0
         return np.nan_to_num(parts.sum(axis=0) - log_hubs, nan=-np.inf, neginf=-np.inf), drawn
 
     def draw(self, count: int) -> tuple[Array, Array]:
+        """Log weights of new hubs, and a whole point for each."""
         normals = self.rng.standard_normal((len(self.hubs), count))
         return self._from_normals(self.rng.random(count), normals)
 
     def _from_normals(self, uniforms: Array, normals: Array) -> tuple[Array, Array]:
         points = np.zeros((self.meter.target.dimension, len(uniforms))).T
-        if self.of_hubs:
-            points[:, self.hubs] = self.of_hubs.draw(uniforms, normals, self.rng)
-        return self.weigh(points, given=False)
+        if not self.of_hubs:
+            return self._weighed(points, 0.0, given=False)
+        points[:, self.hubs], log_hubs = self.of_hubs.draw(uniforms, normals, self.rng)
+        return self._weighed(points, log_hubs, given=False)
 
     def plan(self, pilot_log_weights: Array, target_se: float) -> float:
         """How many draws should reach the target."""
@@ -99,4 +104,6 @@ def _fit_hubs(target: Target, hubs: list[int], points: Array, weights: Array) ->
     above = tuple(k for k, column in enumerate(hubs) if column in target.hubs)
     among_hubs = replace(target, dimension=len(hubs), hubs=above)
     size = int(np.clip(weights.sum() / (8 * len(hubs) ** 2 + 200), 1, MAX_HUB_COMPONENTS))
-    return fit_proposal(among_hubs, points[:, hubs], weights, size, funnel=has_funnel_shape(among_hubs), steps=8)
+    return fit_proposal(
+        among_hubs, points[:, hubs], weights, size, funnel=has_funnel_shape(among_hubs), steps=8
+    )

@@ -81,6 +81,12 @@ class Meter:
         alive = finite & np.isfinite(log_prior) & np.isfinite(log_likelihood)
         return Particles(points, *np.where(alive, [log_prior, log_likelihood], -np.inf))
 
+    def weigh(self, points: Array, log_proposal: Array) -> tuple[Particles, Array]:
+        """Draws from a proposal, with their log importance weights."""
+        draws = self.evaluate(points)
+        height = draws.log_density()
+        return draws, np.subtract(height, log_proposal, out=height, where=height > -np.inf)
+
 
 def is_undefined(log_prior: Array, log_likelihood: Array) -> Array:
     """NaN or +inf, at a point that the other factor does not rule out."""

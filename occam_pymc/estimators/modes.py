@@ -124,8 +124,7 @@ def _settle(
     for _ in range(12):
         if meter.remaining < 4 * count:
             break
-        draws = meter.evaluate(Proposal(gaussian).draw_at_random(count, rng))
-        log_weights = draws.log_density() - gaussian.log_density(draws.points)
+        draws, log_weights = meter.weigh(*Proposal(gaussian).draw_at_random(count, rng))
         if np.isfinite(log_weights).sum() < 10:
             break
         log_mass, power = log_mean_exp(log_weights), next_temperature(log_weights, 0.0, 0.3)

@@ -78,5 +78,5 @@ def _propose(
     rate = HEAVY_DEGREES + local * white[:, heavy] ** 2
     noise[:, heavy] *= np.sqrt(rate / rng.chisquare(HEAVY_DEGREES + local, rate.shape))
 
-    moved = proposal.unwarped(mixture.coloured(labels, (1 - steps) * white + noise))
-    return moved, top + np.log(cumulative[-1]) + log_jacobian - proposal.log_density(moved)
+    moved, log_density = proposal.placed(mixture.coloured(labels, (1 - steps) * white + noise))
+    return moved, top + np.log(cumulative[-1]) + log_jacobian - log_density

@@ -86,7 +86,7 @@ def _draw(family: Family, proposal: Proposal | None, rng: np.random.Generator) -
     target = family.targets[0]
     points = target.draw_prior(CHUNK if proposal is None else int(PRIOR_SHARE * CHUNK), rng)
     if proposal is not None:
-        points = np.r_[points, proposal.draw_at_random(CHUNK - len(points), rng)]
+        points = np.r_[points, proposal.draw_at_random(CHUNK - len(points), rng)[0]]
     log_proposal = log_prior = family.log_prior(points)
     if proposal is not None:
         log_proposal = np.logaddexp(

@@ -24,8 +24,7 @@ class Weigher:
         self.log_weights: list[Array] = []
 
     def __call__(self, uniforms: Array, normals: Array) -> Array:
-        draws = self._meter.evaluate(self._proposal.draw(uniforms, normals, self._rng))
-        log_weights = self.at(draws)
+        draws, log_weights = self._meter.weigh(*self._proposal.draw(uniforms, normals, self._rng))
         if sum(map(len, self.points)) < REMEMBERED_DRAWS:
             self.points.append(draws.points)
             self.log_weights.append(log_weights)

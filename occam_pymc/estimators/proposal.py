@@ -36,8 +36,18 @@ class Proposal:
         warped, log_jacobian = self.warped(points)
         return self.mixture.log_density(warped) + log_jacobian
 
-    def draw(self, uniforms: Array, normals: Array, rng: np.random.Generator) -> Array:
-        return self.unwarped(self.mixture.draw(uniforms, normals, rng))
+    def placed(self, warped: Array) -> tuple[Array, Array]:
+        """Points for these draws of the mixture, and the log density there.
+
+        Warping the points back would lose all digits where a warp's scale is tiny.
+        """
+        points = self.unwarped(warped)
+        return points, self.mixture.log_density(warped) + self.warped(points)[1]
+
+    def draw(
+        self, uniforms: Array, normals: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        return self.placed(self.mixture.draw(uniforms, normals, rng))
 
     def defended(self) -> "Proposal":
         """With a wide copy of each component, which reaches thin arms that no fit has seen.
@@ -50,7 +60,7 @@ class Proposal:
         wide = replace(self.mixture, factors=self.mixture.factors * WIDE_VOLUME ** (1 / max(d, 3)))
         return replace(self, mixture=self.mixture.joined(wide, WIDE_SHARE))
 
-    def draw_at_random(self, count: int, rng: np.random.Generator) -> Array:
+    def draw_at_random(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         normals = rng.standard_normal((self.mixture.means.shape[1], count))
         return self.draw(rng.random(count), normals, rng)
 
@@ -76,7 +86,13 @@ def fit_proposal(
         warps.append(fit_cells(warped, weights, target.discrete))
         warped, _ = warps[-1].forward(warped)
     d = target.dimension
-    size = int(np.clip(weights.sum() / (d * (d + 3) + 20), 1, min(size, max(MAX_COMPONENT_ELEMENTS // d, 1), 128)))
+    size = int(
+        np.clip(
+            weights.sum() / (d * (d + 3) + 20),
+            1,
+            min(size, max(MAX_COMPONENT_ELEMENTS // d, 1), 128),
+        )
+    )
     # The previous components carry over as a grouping of the points, whatever the warps.
     groups = None
     if previous is not None and len(previous.mixture) > 1:

@@ -41,8 +41,7 @@ def refine(
     for round_ in range(MAX_ROUNDS + min_rounds):
         if meter.remaining < reserve + count + chains:
             break
-        draws = meter.evaluate(proposal.draw_at_random(count, rng))
-        log_weights = draws.log_density() - proposal.log_density(draws.points)
+        draws, log_weights = meter.weigh(*proposal.draw_at_random(count, rng))
         if not np.isfinite(log_weights).any():
             break
         variance = _weight_variance(log_weights, population.particles, proposal)

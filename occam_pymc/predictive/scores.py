@@ -95,9 +95,13 @@ def fit_scores(
         integrated := integrate_own_parameters(fit, groups, rng, report)
     ):
         rows, fresh = integrated.rows, integrated.independent
-        scores.loc[rows, ["elpd_loo", "pareto_k"]] = list(map(smoothed_loo, integrated.log_likelihood))
+        scores.loc[rows, ["elpd_loo", "pareto_k"]] = list(
+            map(smoothed_loo, integrated.log_likelihood)
+        )
         if is_marginal:
-            scores.loc[rows, ["lppd", "p_waic"]] = np.c_[log_mean_exp(fresh, axis=1), fresh.var(axis=1)]
+            scores.loc[rows, ["lppd", "p_waic"]] = np.c_[
+                log_mean_exp(fresh, axis=1), fresh.var(axis=1)
+            ]
     failed = (scores["pareto_k"] > GOOD_K).to_numpy() | bounding
     refitted, elpd = np.zeros(len(scores), dtype=bool), scores["elpd_loo"].to_numpy().copy()
     # Smoothing is a little optimistic well below the usual limit. Small models can afford better.

@@ -17,7 +17,7 @@ from pytensor.tensor.random.type import RandomType
 from occam_pymc.arrays import Array
 from occam_pymc.batching import BatchedFunction, batched_function
 from occam_pymc.target.term_templates import derive_terms
-from occam_pymc.target.transforms import over_one_period
+from occam_pymc.target.transforms import over_one_period, parts_of, standard_density, standardised
 
 type Replacement = Callable[[Variable, Variable], Variable]
 
@@ -46,6 +46,9 @@ class ModelGraph:
         self.has_circular = any(
             self.transforms[rv] is not model.rvs_to_transforms[rv] for rv in self.free
         )
+        self.transforms.update(
+            (rv, standardised(self.transforms[rv], rv, self.free)) for rv in self.free
+        )
         self.responses = {rv: model.rvs_to_values[rv] for rv in self.observed}
         # Responses get roots of their own, so that they can be swapped while predictors stay.
         self.values = {rv: model.rvs_to_values[rv].type() for rv in self.free + self.observed}
@@ -68,7 +71,9 @@ class ModelGraph:
         """Each variable's and Potential's log density, as `pm.sample` sees it, not summed."""
         variables = self.free + self.observed
         terms = derive_terms({rv: self.values[rv] for rv in variables}, self.transforms)
-        terms = [self._mended(rv, term) for rv, term in zip(variables, terms, strict=True)]
+        terms = [
+            self._mended(rv, as_tensor(term)) for rv, term in zip(variables, terms, strict=True)
+        ]
         terms += self.substitute(self.potentials, self.at_values)
         return dict(zip(variables + self.potentials, map(as_tensor, terms), strict=True))
 
@@ -78,8 +83,11 @@ class ModelGraph:
             adjacency = rv.owner.op.dist_params(rv.owner)[1]
             neighbours = (adjacency @ pt.ones((adjacency.shape[-1], 1))).ravel()
             return term + pt.log(neighbours / (2 * np.pi)).sum() / 2
-        if getattr(self.transforms[rv], "name", "") == "interval" and self.parents(rv):
-            term = as_tensor(term)
+        kinds = {part.name for part in parts_of(self.transforms[rv])}
+        if "standardised" in kinds:  # Going there and back loses all digits at a tiny scale.
+            *shapes, _, scale = self.substitute(rv.owner.inputs[2:], self.at_values)
+            return pt.where(scale > 0, standard_density(rv, self.values[rv], shapes), -np.inf)
+        if "interval" in kinds and self.parents(rv):
             return pt.where(pt.isnan(term), -np.inf, term)  # Bounds that cross give NaN.
         return term
 

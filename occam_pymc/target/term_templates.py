@@ -42,6 +42,7 @@ def derive_terms(
     """The log density of each variable in `values`, at its value and under its transform."""
     try:
         key, data = _read(list(values), transforms)
+        key = key, tuple(value.type for value in values.values())
         template = _cache.pop(key, None) or _derive_template(values, transforms, data)
     except Exception:  # Also a density that needs its constants. A real fault shows below.
         return _derive(values, transforms)

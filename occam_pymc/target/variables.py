@@ -11,6 +11,7 @@ from occam_pymc.batching import Stream
 from occam_pymc.target.compiled import CompiledModel
 from occam_pymc.target.graph import generators_of
 from occam_pymc.target.priors import can_draw
+from occam_pymc.target.transforms import Standardised, parts_of
 
 
 def evaluate_at(
@@ -62,6 +63,18 @@ def log_jacobians(model: CompiledModel) -> dict[Variable, Variable]:
         for rv in model.priors
         if (transform := graph.transforms[rv]) is not None
     }
+
+
+def log_standardisation(model: CompiledModel, points: Array, rng: np.random.Generator) -> Array:
+    """What our non-centred coordinates add to the density that PyMC's samplers record."""
+    graph = model.graph
+    terms = [
+        part.log_jac_det(graph.values[rv], *rv.owner.inputs).sum()
+        for rv in model.priors
+        for part in parts_of(graph.transforms[rv])
+        if isinstance(part, Standardised)
+    ]
+    return np.sum(np.array(evaluate_at(model, terms, points, rng)), axis=0)
 
 
 def points_from(

@@ -44,7 +44,9 @@ class Search:
         self._guards = [
             rv
             for rv, prior in model.priors.items()
-            if model.graph.transforms[rv] is None or prior.log_mass is None
+            if model.graph.transforms[rv] is None
+            or prior.log_mass is None
+            or model.graph.parents(rv)
         ] + list(model.terms.prior_potentials)
 
     @cached_property

@@ -86,7 +86,7 @@ def cell_proposal(rng):
 def test_a_proposal_draws_from_the_density_that_it_states(build):
     rng = np.random.default_rng(0)
     proposal = build(rng)
-    draws = proposal.draw_at_random(200_000, rng)
+    draws, _ = proposal.draw_at_random(200_000, rng)
     grid = (np.arange(600) + 0.5) / 200 - 1.5
     density = np.exp(proposal.log_density(np.array(np.meshgrid(grid, grid)).reshape(2, -1).T))
     assert density.sum() / 200**2 == pytest.approx(

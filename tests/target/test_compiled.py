@@ -204,3 +204,21 @@ def test_unequal_priors_hidden_in_a_custom_dist_are_not_taken_as_exchangeable():
         pm.Normal("y", mu.sum(), observed=2.0)  # The sum is independent of the order.
     result = oc.evidence(model, random_seed=0)
     assert result.log_evidence == pytest.approx(stats.norm.logpdf(2, 3, 3**0.5), abs=4 * result.se)
+
+
+def test_models_that_differ_in_the_length_of_a_dim_share_no_static_shape():
+    for n in (3, 5, 12):
+        with pm.Model(coords={"person": range(n)}) as model:
+            pm.Normal("y", pm.Normal("mu", dims="person"), observed=np.ones(n), dims="person")
+        np.testing.assert_allclose(batched_gradient(compile_model(model), np.zeros((1, n))), 1)
+
+
+@pytest.mark.parametrize("family", [pm.Normal, pm.Cauchy, pm.Laplace, pm.Logistic, pm.LogNormal])
+def test_non_centred_coordinates_keep_the_prior_of_each_family(family):
+    with pm.Model() as model:
+        scale = pm.Exponential("scale", 1)
+        observe(effect := family("effect", 0.4, scale, shape=3))
+    idata = oc.evidence(model, target_se=0.05, random_seed=0).idata
+    values, scales = (idata["posterior"][name][0, :5].to_numpy() for name in ("effect", "scale"))
+    expected = pm.logp(family.dist(0.4, scales[:, None]), values).eval(mode="FAST_COMPILE")
+    np.testing.assert_allclose(idata["log_prior"][effect.name][0, :5], expected, rtol=1e-6)

@@ -4,6 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from scipy import stats
+from scipy.special import logsumexp
 
 from tests.truth.case import Case, gaussian_bumps
 from tests.truth.integrals import allocation_sum, dirichlet_kernel, gaussian, log_gauss, log_quad
@@ -191,3 +192,33 @@ def parameter_without_data():
         pm.HalfCauchy("unused", 1.0)
         pm.Binomial("y", 25, pm.Beta("p", 0.5, 0.5), observed=0)
     return Case(model, stats.betabinom.logpmf(0, 25, 0.5, 0.5))
+
+
+def crossed_effects_centred():
+    """Subjects by items, centred, where both SDs may well be 0: two funnels that cross."""
+    subject, item = np.divmod(np.arange(150), 10)
+    y = np.random.default_rng(150).normal(size=150)
+    with pm.Model() as model:
+        by_subject = pm.Normal("by_subject", 0, pm.HalfNormal("subject_sd"), shape=15)
+        by_item = pm.Normal("by_item", 0, pm.HalfNormal("item_sd"), shape=10)
+        pm.Normal("y", by_subject[subject] + by_item[item], 1, observed=y)
+    same = [1.0 * (index[:, None] == index) for index in (subject, item)]
+    _, axes = np.linalg.eigh(same[0] + np.pi * same[1])  # They commute, so these serve both.
+    loadings = [np.diag(axes.T @ matrix @ axes) for matrix in same]
+    nodes, weights = np.polynomial.legendre.leggauss(100)
+    sd = nodes + 1
+    variance = 1 + sd[:, None, None] ** 2 * loadings[0] + sd[:, None] ** 2 * loadings[1]
+    fit = stats.norm.logpdf(axes.T @ y, 0, np.sqrt(variance)).sum(axis=-1)
+    log_weights = np.log(weights) + stats.halfnorm.logpdf(sd)
+    return Case(model, logsumexp(fit + log_weights + log_weights[:, None]))
+
+
+def vague_scale_far_from_zero():
+    """A scale that can be 1e-300 beside a location of 1000, where rounding could invent mass."""
+    y = np.array([1000.3, 999.1, 1000.9, 999.6])
+    with pm.Model() as model:
+        scale = pm.LogNormal("scale", -3, 20)
+        pm.Normal("y", pm.Normal("effects", 1000, scale, shape=4), 1, observed=y)
+    logs = np.linspace(-200, 20, 44_001)
+    fit = stats.norm.logpdf(y[:, None], 1000, np.hypot(1, np.exp(logs))).sum(axis=0)
+    return Case(model, logsumexp(fit + stats.norm.logpdf(logs, -3, 20)) + np.log(0.005))
