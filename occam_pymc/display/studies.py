@@ -79,9 +79,9 @@ def group_report(result: GroupComparison) -> Report:
     share, protected = table.loc[common, ["frequency", "protected_exceedance"]]
     chance = flagged(numbers.probability(protected), trusted)
     summary = [
-        f"If all groups follow one model: "
+        "Suppose that all groups follow one model. "
         f"{verdict(best, second, result.log_bayes_factor(best, second))}",
-        f"If groups may differ: {common} has the highest expected frequency ({share:.0%}), with "
+        f"If groups may differ, {common} has the highest expected frequency ({share:.0%}), with "
         f"a protected exceedance probability of {chance}.",
     ]
     return _report(result, "Comparison", summary, tables)

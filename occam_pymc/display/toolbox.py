@@ -99,9 +99,12 @@ def complexity_report(result: Complexity) -> Report:
     summary = []
     if len(known := table.dropna(subset="complexity")) > 1:
         caution = "" if table["reliable"].all() else " This rests on unreliable estimates."
+        fits = known["max_log_likelihood"]
+        best = fits.index[fits > fits.max() - 0.005]  # The table shows two decimals.
+        verb = "has" if len(best) == 1 else "share"
         summary.append(
-            f"{table.index[0]} has the highest evidence, {known['max_log_likelihood'].idxmax()} "
-            f"has the best fit, and {known['complexity'].idxmin()} is the simplest.{caution}"
+            f"{table.index[0]} has the highest evidence, {' and '.join(best)} "
+            f"{verb} the best fit, and {known['complexity'].idxmin()} is the simplest.{caution}"
         )
     title = f"Fit and complexity of {counted(len(table), 'model')}"
     return Report(title, summary, tables, result.warnings)

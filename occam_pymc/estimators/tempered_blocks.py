@@ -30,16 +30,18 @@ def has_blocks(meter: Meter, draws: Array | None, rng: np.random.Generator) -> b
 
 def default_bridge(meter: Meter, target_se: float, rng: np.random.Generator) -> Result:
     """Try the route that suits the model first, and the other if that raises any doubt."""
-    if has_blocks(meter, None, rng):
-        part = Meter(meter.target, 0.85 * meter.remaining, meter.charge)
-        result = _tempered_blocks(part, target_se, rng)
-        meter.undefined += part.undefined
-        return result if result and not result.doubts else tempered_bridge(meter, target_se, rng)
-    result = tempered_bridge(meter, target_se, rng)
-    if not result.doubts or meter.remaining < FEWEST_EVALUATIONS:
-        return result
-    other = _tempered_blocks(meter, target_se, rng)
-    return other if other and not other.doubts else result
+    if not has_blocks(meter, None, rng):
+        result = tempered_bridge(meter, target_se, rng)
+        can_retry = result.doubts and meter.remaining >= FEWEST_EVALUATIONS
+        other = _tempered_blocks(meter, target_se, rng) if can_retry else None
+        return other if other and not other.doubts else result
+    part = Meter(meter.target, 0.85 * meter.remaining, meter.charge)
+    first = _tempered_blocks(part, target_se, rng)
+    meter.undefined += part.undefined
+    if first and not first.doubts:
+        return first
+    second = tempered_bridge(meter, target_se, rng)
+    return first if first and second.doubts else second
 
 
 def _tempered_blocks(meter: Meter, target_se: float, rng: np.random.Generator) -> Result | None:

@@ -76,6 +76,9 @@ def predict(
     if not scores:
         return Predictions({}, [], notes)
 
+    if labels:
+        count = len(next(iter(scores.values())))
+        notes.append(f"LOO and WAIC predict each of {count:,} whole groups from the others.")
     best = max(scores, key=lambda name: scores[name]["elpd_loo"].sum())
     paired = [best]
     for name in (name for name in scores if name != best):

@@ -63,7 +63,7 @@ class Sensitivity(Study):
     def _notes(self) -> list[str]:
         messages, table = [], self.table
         if self.winner_changes:
-            counts = ", ".join(f"{name} at {n}" for name, n in self.winner.value_counts().items())
+            counts = ", ".join(f"{name} wins {n}" for name, n in self.winner.value_counts().items())
             messages.append(
                 f"The winner depends on the settings ({counts} of {len(table)} grid points). "
                 "Report the range, or argue for one setting."
