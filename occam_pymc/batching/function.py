@@ -13,7 +13,12 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 
 from occam_pymc.arrays import Array
-from occam_pymc.batching import indexing, inner_graphs, linear_algebra  # noqa: F401 (their rules)
+from occam_pymc.batching import (  # noqa: F401 (they register their rules)
+    indexing,
+    inner_graphs,
+    linear_algebra,
+    random_draws,
+)
 from occam_pymc.batching.kernels import (
     RaggedBatchError,
     Stream,

@@ -55,7 +55,8 @@ def test_loo_is_within_a_third_of_exact_leave_one_out_on_table_a():
 
 def test_past_the_limit_of_refits_loo_is_marked(monkeypatch):
     monkeypatch.setattr(scores, "MAX_REFITS", 0)
-    result = oc.compare({"m": om.flmp(TABLES["A"].counts, trials=20)}, random_seed=0)
+    # One observation is so precise that the posterior without it is a hundred times wider.
+    result = oc.compare({"m": mean_model(GRID[0], sd=np.array([0.01, 1, 1]))}, random_seed=0)
     assert not result.table.loc["m", "loo_reliable"]
     assert "LOO of model 'm' is unreliable" in result.warnings[0]
 
