@@ -1,6 +1,7 @@
 """Warps that shift and scale most coordinates by functions of a few others, the hubs."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from occam_pymc.arrays import Array
 POWERS = (1.0, 0.5)  # A scale is a standard deviation, or the root of a variance.
 MAX_CURVED_HUBS = 8
 RECENTRING_ELEMENTS = 12_000
+
+_pairs = cache(np.triu_indices)
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class HubFeatures:
         hubs = (np.where(self.is_discrete, np.rint(hubs), hubs) - self.centre) / self.spread
         hubs = hubs.clip(-2 * self.reach, 2 * self.reach)
         near = hubs[:, : self.n_curved].clip(-self.reach, self.reach)
-        first, second = np.triu_indices(self.n_curved)
+        first, second = _pairs(self.n_curved)
         return np.hstack([np.ones((len(points), 1)), hubs, near[:, first] * near[:, second]])
 
 
@@ -72,11 +75,11 @@ class HubWarp:
         warped[:, self.columns] = (points[:, self.columns] - shift) * np.exp(-log_scale)
         return warped, -log_scale.sum(axis=1)
 
-    def inverse(self, points: Array) -> Array:
+    def inverse(self, points: Array) -> tuple[Array, Array]:
         shift, log_scale = self.shift_and_log_scale(points)
         unwarped = points.copy(order="F")
         unwarped[:, self.columns] = shift + points[:, self.columns] * np.exp(log_scale)
-        return unwarped
+        return unwarped, -log_scale.sum(axis=1)
 
 
 def fit_recentring(points: Array, weights: Array, features: HubFeatures) -> HubWarp:

@@ -33,7 +33,7 @@ def lost_modes(
     rng: np.random.Generator,
 ) -> list[tuple[Mixture, float]]:
     """Gaussians for modes that `proposal` misses, each with its log mass."""
-    homes = proposal.unwarped(proposal.mixture.means)
+    homes, _ = proposal.placed(proposal.mixture.means)
     scale = iqr(posterior.points[:: max(1, len(posterior) // 256)], axis=0) + 1e-300
     draws = prior_draws[np.isfinite(prior_draws.log_likelihood)]
     depths = _valley_depths(meter, draws, homes, scale)

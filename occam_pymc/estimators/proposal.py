@@ -27,11 +27,6 @@ class Proposal:
             total += log_jacobian
         return points, total
 
-    def unwarped(self, points: Array) -> Array:
-        for warp in reversed(self.warps):
-            points = warp.inverse(points)
-        return points
-
     def log_density(self, points: Array) -> Array:
         warped, log_jacobian = self.warped(points)
         return self.mixture.log_density(warped) + log_jacobian
@@ -41,8 +36,11 @@ class Proposal:
 
         Warping the points back would lose all digits where a warp's scale is tiny.
         """
-        points = self.unwarped(warped)
-        return points, self.mixture.log_density(warped) + self.warped(points)[1]
+        points, log_density = warped, self.mixture.log_density(warped)
+        for warp in reversed(self.warps):
+            points, log_jacobian = warp.inverse(points)
+            log_density += log_jacobian
+        return points, log_density
 
     def draw(
         self, uniforms: Array, normals: Array, rng: np.random.Generator

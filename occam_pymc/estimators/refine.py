@@ -37,6 +37,7 @@ def refine(
     count, size, funnel = 2 * chains, len(proposal.mixture), len(proposal.warps) > 1
     fitted, proposal = proposal, proposal.defended()
     best = Refined(proposal, np.inf, population)
+    asked_rounds = min_rounds
     points, weights = np.empty((0, target.dimension)), np.empty(0)
     for round_ in range(MAX_ROUNDS + min_rounds):
         if meter.remaining < reserve + count + chains:
@@ -51,6 +52,9 @@ def refine(
         # Far from Gaussian, one refit leaves gaps in the tails. A second is cheap for small data.
         if round_ == 0 and variance > 0.5 and free_draws > 16 * count:
             min_rounds = max(min_rounds, 2)
+        # A shape that was slow to sample and still fits badly has arms that take rounds to follow.
+        if round_ == min_rounds == asked_rounds > 2 and variance > 1:
+            min_rounds += 2
         needed = best.weight_variance / target_se**2
         if round_ >= min_rounds and needed < max(free_draws, 4 * (meter.used - start)):
             break

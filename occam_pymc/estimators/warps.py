@@ -1,6 +1,6 @@
 """Changes of coordinates that make a posterior look more Gaussian.
 
-`forward` gives the new points and the log Jacobian; `inverse` gives the old points.
+`forward` gives the new points and `inverse` the old ones, both with the forward log Jacobian.
 """
 
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ MAX_CELLS = 40  # A discrete variable with more values than this is smooth enoug
 class Warp(Protocol):
     def forward(self, points: Array) -> tuple[Array, Array]: ...
 
-    def inverse(self, points: Array) -> Array: ...
+    def inverse(self, points: Array) -> tuple[Array, Array]: ...
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class CellWarp:
             log_jacobian += np.log(np.diff(levels) / np.diff(edges))[cell] + z * z / 2
         return warped, log_jacobian + len(self.columns) * np.log(2 * np.pi) / 2
 
-    def inverse(self, points: Array) -> Array:
+    def inverse(self, points: Array) -> tuple[Array, Array]:
         points = points.copy(order="F")
         for column, edges, levels in zip(self.columns, self.edges, self.levels, strict=True):
             # Beyond this the map cannot be inverted, so the draw is void.
             level = np.where(np.abs(points[:, column]) < 7.5, ndtr(points[:, column]), np.nan)
             points[:, column] = np.interp(level, levels, edges)
-        return points
+        return points, self.forward(points)[1]
 
 
 def fit_cells(points: Array, weights: Array, discrete: tuple[int, ...]) -> CellWarp:

@@ -9,6 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import PartialObservedRV
 from pymc.distributions.multivariate import CARRV
+from pytensor import config
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
@@ -103,13 +104,14 @@ class ModelGraph:
             value if transform is None else transform.forward(value, *rebuilt.owner.inputs)
         )
 
+    @config.change_flags(traceback__limit=0)  # Recording stacks is a third of the work.
     def substitute(self, outputs: Sequence[Variable], replace: Replacement) -> list[Variable]:
         """Copy a graph, putting `replace(rv, rv on its replaced parents)` for each variable."""
         copies: dict[Variable, Variable] = {}
         for node in toposort(outputs):
             rebuilt = node.outputs
             if any(parent in copies for parent in node.inputs):
-                rebuilt = [output.type() for output in node.outputs]
+                rebuilt = [output.type.make_variable() for output in node.outputs]
                 Apply(node.op, [copies.get(parent, parent) for parent in node.inputs], rebuilt)
             for old, new in zip(node.outputs, rebuilt, strict=True):
                 if old in self.values:

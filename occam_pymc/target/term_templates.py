@@ -73,7 +73,7 @@ def _derive_template(
 def _copy(outputs: Sequence[Variable], roots: Mapping[Variable, Variable]) -> list[Variable]:
     copies = dict(roots)
     for node in toposort(outputs):
-        rebuilt = [output.clone() for output in node.outputs]
+        rebuilt = [output.type.make_variable(output.name) for output in node.outputs]
         Apply(node.op, [copies.get(parent, parent) for parent in node.inputs], rebuilt)
         copies.update(zip(node.outputs, rebuilt, strict=True))
     return [copies.get(output, output) for output in outputs]
