@@ -2,7 +2,8 @@
 
 import math
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,17 @@ def find_column(rows: pd.DataFrame, name: Hashable) -> pd.Series:
     if matches[0] in rows:
         return rows[matches[0]].rename(name)
     return pd.Series(rows.index.get_level_values(matches[0]), index=rows.index, name=name)
+
+
+def check_same_index(given: Mapping[str, Any]) -> None:
+    """Refuse pandas objects whose rows would be paired by position against their labels."""
+    indexes = {n: v.index for n, v in given.items() if isinstance(v, pd.Series | pd.DataFrame)}
+    for (first, a), (second, b) in pairwise(indexes.items()):
+        if not a.equals(b):
+            raise ValueError(
+                f"{second} has another index than {first}, so their rows may not match. Take "
+                "both from one DataFrame, or pass its .to_numpy() to pair them by position."
+            )
 
 
 def distinct(column: pd.Series) -> tuple[NDArray[np.intp], list[Label | None]]:

@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from pytensor.tensor import TensorVariable
 
 from occam_models.arguments import positive
-from occam_models.columns import read_numbers, refuse
+from occam_models.columns import check_same_index, read_numbers, refuse
 from occam_models.likelihood import observe_counts
-from occam_models.notices import notify
-from occam_models.responses import read_outcomes
+from occam_models.responses import NO_RESPONSES, find_answered, read_outcomes, report_missed
 
 DIM = "observation"
 
@@ -69,7 +68,7 @@ def read_count_points(x: ArrayLike, counts: ArrayLike, trials: ArrayLike) -> Cou
         trials = np.full(np.shape(counts), trials)
     where, chosen, total = _columns(x=x, counts=counts, trials=trials)
     outcomes = read_outcomes([chosen], total)
-    values, kept = _answered(where, outcomes[:, 0])
+    values, kept = _kept(where, find_answered(outcomes))
     whole = outcomes[kept].astype(np.int64)
     return Counts(values, kept, whole[:, 0], whole.sum(axis=1))
 
@@ -80,8 +79,12 @@ def read_measurements(
     """Check measurements at values of x, and leave out the missing ones."""
     where, measured = _columns(x=x, y=y)
     responses = read_numbers(measured)
-    values, kept = _answered(where, responses)
-    size = positive(np.abs(responses[kept]).max().item() if scale is None else scale, "scale")
+    if np.isnan(responses).all():
+        raise ValueError(NO_RESPONSES)
+    values, kept = _kept(where, ~np.isnan(responses))
+    if scale is None and not responses[kept].any():
+        raise ValueError("y is always 0, which gives the priors no width. Pass scale=.")
+    size = np.abs(responses[kept]).max() if scale is None else positive(scale, "scale")
     noise = None if sigma is None else positive(sigma, "sigma")
     return Measurements(values, kept, responses[kept], size, noise)
 
@@ -90,21 +93,13 @@ def _columns(**given: ArrayLike) -> list[pd.Series]:
     shapes = {name: np.shape(values) for name, values in given.items()}
     if len(set(shapes.values())) > 1 or len(shapes["x"]) != 1:
         raise ValueError(f"The shapes are {shapes}. Give each one value for each observation.")
-    indexes = [values.index for values in given.values() if isinstance(values, pd.Series)]
-    if any(not index.equals(indexes[0]) for index in indexes):
-        raise ValueError(
-            "The Series have different indexes, so their rows may not match. Take them from "
-            "one DataFrame, or pass their .to_numpy() to pair them by position."
-        )
+    check_same_index(given)
     return [pd.Series(values, name=name) for name, values in given.items()]
 
 
-def _answered(x: pd.Series, responses: NDArray) -> tuple[NDArray, NDArray[np.intp]]:
+def _kept(x: pd.Series, answered: NDArray[np.bool_]) -> tuple[NDArray, NDArray[np.intp]]:
     """Return x at the observations that have a response, and their positions."""
-    values, missing = read_numbers(x), np.isnan(responses)
-    refuse(np.isnan(values) & ~missing, x, "where there is a response. Fill it in, or drop both.")
-    if missing.all():
-        raise ValueError("The data hold no responses. Check any filter that was applied to them.")
-    if missed := np.sum(missing & ~np.isnan(values)):
-        notify(f"Left out {missed:,} of {len(values):,} observations, which have no response.")
-    return values[~missing], np.flatnonzero(~missing)
+    values = read_numbers(x)
+    refuse(np.isnan(values) & answered, x, "where there is a response. Fill it in, or drop both.")
+    report_missed(~answered & ~np.isnan(values), "observations")
+    return values[answered], np.flatnonzero(answered)

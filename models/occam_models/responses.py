@@ -7,7 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from occam_models.columns import read_counts, read_numbers, refuse
+from occam_models.notices import notify
 
+NO_RESPONSES = "The data hold no responses. Check any filter that was applied to them."
 BINARY_CURE = (
     "A response is 0 or 1, and empty if it was missed: recode it with Series.map. For counts, "
     "pass trials=. For more than two responses, pass a column of counts for each."
@@ -35,6 +37,19 @@ def read_outcomes(responses: Sequence[pd.Series], trials: pd.Series | None) -> N
     )
     refuse(chosen > total, response, "which is more than its trials. Check both numbers.")
     return np.column_stack([chosen, total - chosen])
+
+
+def find_answered(outcomes: NDArray) -> NDArray[np.bool_]:
+    """Return which rows of `read_outcomes` were not missed. Some must hold a trial."""
+    if not np.nansum(outcomes):
+        raise ValueError(NO_RESPONSES)
+    return ~np.isnan(outcomes[:, 0])
+
+
+def report_missed(missed: NDArray[np.bool_], unit: str) -> None:
+    """Say how many entries are left out."""
+    if missed.any():
+        notify(f"Left out {missed.sum():,} of {missed.size:,} {unit}, which have no response.")
 
 
 def _several_responses(responses: Sequence[pd.Series], trials: pd.Series | None) -> NDArray:

@@ -23,6 +23,7 @@ CLEAN = pd.DataFrame(
     ],
     columns=["visual", "audio", "said"],
 )
+HITS = pd.Series({"high": 4, "low": 1})  # In the order that groupby gives.
 
 
 def with_entry(column, value):
@@ -201,11 +202,18 @@ def test_bad_rows_get_the_cause_and_the_cure(rows, changes, message):
         ([1, np.inf], {"trials": 3}, "not finite"),
         ("trials.csv", {"trials": 3}, "Read a file with pandas"),
         (CLEAN.groupby(["visual", "audio"]).said.sum(), {"trials": 3}, "reset_index"),
+        (HITS, {"trials": HITS[::-1] + 5}, r"\['high', 'low'\], but trials= has \['low', 'high'\]"),
+        (HITS, {"trials": 9, "order": ["Low", "High"]}, "but order= has"),
     ],
 )
 def test_bad_arrays_get_the_cause_and_the_cure(counts, options, message):
     with pytest.raises(ValueError, match=message):
         tabulate(counts, **options)
+
+
+def test_a_series_is_read_by_position():
+    table = tabulate(HITS[::-1], trials=pd.Series([5, 6]), order=["low", "high"])
+    assert (table.counts.tolist(), table.trials.tolist()) == ([1, 4], [5, 6])
 
 
 def test_designs_past_the_limits_are_refused_with_their_size():
