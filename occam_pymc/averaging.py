@@ -1,6 +1,6 @@
 """Inference across models: averaged posteriors, and Bayes factors between families."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from numbers import Integral, Real
 from warnings import warn
 
@@ -160,12 +160,16 @@ class AcrossModels:
                 f"Model {model!r} has no {source!r} among its draws, only {list(posterior)}. Add "
                 "it as a Deterministic, or pass a dict of names or fixed values by model."
             )
-        stacked = posterior[source].stack(sample=("chain", "draw"), create_index=False)
-        return stacked.drop_vars(["chain", "draw"]).rename(sample="draw").transpose("draw", ...)
+        chains = [chain.drop_vars("draw") for chain in posterior[source].transpose("chain", ...)]
+        return xr.concat(chains, "draw", coords="minimal", compat="override").drop_vars("chain")
 
 
 def _members(family: Family) -> list[str]:
     return [family] if isinstance(family, str) else list(family)
+
+
+def _made_up_dims(pool: xr.DataArray) -> list[Hashable]:
+    return [dim for dim in pool.dims if str(dim).startswith(f"{pool.name}_dim_")]
 
 
 def _aligned(pools: Mapping[str, xr.DataArray | float]) -> list[xr.DataArray]:
@@ -173,14 +177,16 @@ def _aligned(pools: Mapping[str, xr.DataArray | float]) -> list[xr.DataArray]:
     arrays = {name: pool for name, pool in pools.items() if isinstance(pool, xr.DataArray)}
     if not arrays:
         raise ValueError("The quantity is fixed in every model. Name a variable for at least one.")
-    widest = max(arrays, key=lambda name: arrays[name].ndim)
+    widest = max(arrays, key=lambda name: (arrays[name].ndim, -len(_made_up_dims(arrays[name]))))
     layout, aligned = arrays[widest].isel(draw=0), []
     for name, pool in pools.items():
         pool = pool if isinstance(pool, xr.DataArray) else xr.DataArray([pool], dims="draw")
-        # Dims that PyMC made up from the variable's name match by position.
-        made_up = [dim for dim in pool.dims[1:] if str(dim).startswith(f"{pool.name}_dim_")]
-        if made_up and pool.shape[1:] == layout.shape:
-            pool = xr.DataArray(pool.to_numpy(), layout.coords, ("draw", *layout.dims))
+        # Dims without a name of their own stand, in order, for those that are still missing.
+        made_up = _made_up_dims(pool)
+        missing = [dim for dim in layout.dims if dim in made_up or dim not in pool.dims]
+        if [pool.sizes[dim] for dim in made_up] == [layout.sizes[dim] for dim in missing]:
+            pool = pool.drop_vars(made_up).rename(dict(zip(made_up, missing, strict=True)))
+            pool = pool.assign_coords({dim: layout[dim] for dim in missing})
         labels = {dim: set(index) for dim, index in pool.indexes.items()}
         if labels and labels != {dim: set(index) for dim, index in layout.indexes.items()}:
             raise ValueError(

@@ -75,3 +75,19 @@ def test_mistakes_are_explained(result):
         result.families({"a": ["flat", "low"], "b": ["low"]})
     with pytest.raises(ValueError, match="at least one model"):
         result.family_log_bayes_factor([], "low")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_named_dims_pair_by_label_and_the_others_by_position(order):
+    counts, models = np.array([[1, 4], [7, 9]]), {}
+    for name, labels, dims in (
+        ("unnamed", "ab", None),
+        ("half named", "ba", ("sample", None)),
+        ("named", "ab", ("sample", "item")),
+    )[::order]:
+        with pm.Model(coords={"sample": list(labels), "item": ["x", "y"]}) as models[name]:
+            p = pm.Deterministic("p", pm.Uniform("rate", shape=(2, 2)), dims=dims)
+            pm.Binomial("y", 10, p, observed=counts if labels == "ab" else counts[::-1])
+    draws = oc.compare(models, random_seed=1).averaged_draws("p")[0]
+    for _, own in draws.sel(sample=["a", "b"], item=["x", "y"]).groupby("model"):
+        assert own.mean("draw").to_numpy() == pytest.approx((counts + 1) / 12, abs=0.02)
