@@ -1,20 +1,27 @@
 """Each private name that we need from another library. A test fails if one moves."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from arviz_stats.utils import ELPDData
 from pymc.distributions.transforms import _default_transform
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDData
 
 # Called, it gives a variable's usual transform; its `register` sets one for a distribution.
 usual_transform = _default_transform
 
+# The kinds of score, as ArviZ spells them.
+LOO: Any = "loo"
+WAIC: Any = "waic"
 
-@dataclass(kw_only=True, repr=False)
-class LOO(ELPDData):
-    _kind: ClassVar[str] = "loo"
 
+def elpd_data(kind: str, **fields: Any) -> "ELPDData":
+    """ArviZ's container of scores, which takes its kind from a private class variable."""
+    from arviz_stats.utils import ELPDData  # Slow to import.
 
-@dataclass(kw_only=True, repr=False)
-class WAIC(ELPDData):
-    _kind: ClassVar[str] = "waic"
+    @dataclass(kw_only=True, repr=False)
+    class Score(ELPDData):
+        _kind: ClassVar[str] = kind
+
+    return Score(**fields)

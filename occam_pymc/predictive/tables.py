@@ -1,16 +1,15 @@
 """Pointwise scores as the totals and differences of a comparison, and as ArviZ's tables."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats import compare
-from arviz_stats.utils import ELPDData
 
 from occam_pymc.arrays import Array
 from occam_pymc.predictive.scores import GOOD_K
-from occam_pymc.private_names import LOO, WAIC
+from occam_pymc.private_names import LOO, WAIC, elpd_data
 
 
 def error_of_sum(values: Array, ddof: int = 0) -> float:
@@ -18,8 +17,8 @@ def error_of_sum(values: Array, ddof: int = 0) -> float:
     return float(np.sqrt(len(values) * np.var(values, ddof=ddof)))
 
 
-def pointwise_elpd(scores: pd.DataFrame, kind: type[ELPDData]) -> Array:
-    return (scores["elpd_loo"] if kind is LOO else scores["lppd"] - scores["p_waic"]).to_numpy()
+def pointwise_elpd(scores: pd.DataFrame, kind: str) -> Array:
+    return (scores["elpd_loo"] if kind == LOO else scores["lppd"] - scores["p_waic"]).to_numpy()
 
 
 def totals(scores: Mapping[str, pd.DataFrame], paired: list[str]) -> pd.DataFrame:
@@ -50,10 +49,10 @@ def totals(scores: Mapping[str, pd.DataFrame], paired: list[str]) -> pd.DataFram
     return pd.DataFrame(list(rows.values()), index=list(rows), columns=columns)
 
 
-def arviz_table(
-    scores: Mapping[str, pd.DataFrame], kind: type[ELPDData], n_draws: int
-) -> pd.DataFrame:
+def arviz_table(scores: Mapping[str, pd.DataFrame], kind: Any, n_draws: int) -> pd.DataFrame:
     """`az.compare` on paired scores, never rounded. It is empty without two such models."""
+    from arviz_stats import compare  # Slow to import.
+
     if len(scores) < 2:
         return pd.DataFrame(columns=["rank", "elpd_diff", "dse", "p", "elpd", "se", "weight"])
     pointwise = {name: pointwise_elpd(table, kind) for name, table in scores.items()}
@@ -63,7 +62,8 @@ def arviz_table(
     for name, table in scores.items():
         elpd = pointwise[name] - shift
         k = np.where(table["reliable"], np.fmin(table["pareto_k"], GOOD_K), 1.0)
-        entries[name] = kind(
+        entries[name] = elpd_data(
+            kind,
             elpd=elpd.sum(),
             se=error_of_sum(pointwise[name], ddof=1),
             p=(table["lppd"] - pointwise[name]).sum(),
@@ -73,7 +73,7 @@ def arviz_table(
             warning=not table["reliable"].all(),
             good_k=GOOD_K,
             elpd_i=xr.DataArray(elpd, dims="observation"),
-            pareto_k=xr.DataArray(k * (kind is LOO), dims="observation"),
+            pareto_k=xr.DataArray(k * (kind == LOO), dims="observation"),
         )
     table = compare(entries, round_to="none")
     table["elpd"] += shift.sum()

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from arviz_stats.utils import ELPDDataLOOKFold
 
 from occam_pymc.arrays import Array
 from occam_pymc.errors import ModelError
@@ -24,6 +23,9 @@ from occam_pymc.target.observations import Observations, read_observations
 from occam_pymc.toolbox import reading
 from occam_pymc.toolbox.folds import hold_out, split
 from occam_pymc.toolbox.held_out import Scores, score_folds
+
+if TYPE_CHECKING:
+    from arviz_stats.utils import ELPDDataLOOKFold
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +56,9 @@ class CrossValidation(Presentable):
     warnings: tuple[str, ...]
     random_seed: int
 
-    def __getitem__(self, name: str) -> ELPDDataLOOKFold:
+    def __getitem__(self, name: str) -> "ELPDDataLOOKFold":
+        from arviz_stats.utils import ELPDDataLOOKFold  # Slow to import.
+
         if name not in self.table.index:
             raise KeyError(f"There is no model {name!r}. The models are {list(self.table.index)}.")
         row, positions = self.table.loc[name], self.pointwise.index.get_level_values(0)
@@ -72,7 +76,7 @@ class CrossValidation(Presentable):
         )
 
     @property
-    def elpd_data(self) -> dict[str, ELPDDataLOOKFold]:
+    def elpd_data(self) -> dict[str, "ELPDDataLOOKFold"]:
         """Every model's `ELPDData`, ready for `az.compare`."""
         return {name: self[name] for name in self.table.index}
 
