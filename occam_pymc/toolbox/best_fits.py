@@ -16,7 +16,7 @@ from occam_pymc.presentable import Presentable
 from occam_pymc.target import CompiledModel
 from occam_pymc.target.variables import evaluate_at
 from occam_pymc.toolbox import reading
-from occam_pymc.toolbox.identification import count_identified
+from occam_pymc.toolbox.identification import count_identified, has_no_peak
 from occam_pymc.toolbox.optimum import Search
 
 METHODS = ("likelihood", "least_squares")
@@ -131,6 +131,12 @@ def _fit(
                 f"The data identify only {identified} of {count} directions, so other values of "
                 "the parameters fit as well. Interpret the predictions, or fix a parameter."
             )
+        elif has_no_peak(search):
+            notes.append(
+                "The likelihood levels off and has no peak, as when a predictor separates the "
+                "responses, so some values are arbitrary. Interpret the predictions, or bound the "
+                "parameters."
+            )
     named = fitted + [v for v in graph.deterministics if set(graph.parents(v)) <= set(fitted)]
     arrays = evaluate_at(model, named, point, rng) if named else []
     values = {v.name: a[0] for v, a in zip(named, arrays, strict=True) if a is not None}
@@ -144,9 +150,7 @@ def _fit(
         sse=float(search.squared_error(point)[0]) if has_means else np.nan,
         method=method,
         n_parameters=len(model.layout.columns_of(fitted)),
-        on_boundary=tuple(
-            rv.name for rv in fitted if optimum.on_edge[model.layout.columns[rv]].any()
-        ),
+        on_boundary=tuple(name for name in search.on_edge(optimum) if name not in left),
         n_starts=optimum.n_starts,
         reliable=not optimum.doubts,
         warnings=(*optimum.doubts, *notes),

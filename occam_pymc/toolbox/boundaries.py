@@ -17,7 +17,7 @@ def boundary_warnings(restricted: Search, full: Search) -> list[str]:
         f"The best fit of the {name} model has {edges} on a bound or tied, so the statistic "
         f"may not follow the chi-square. {SIMULATE}"
         for name, search in (("restricted", restricted), ("full", full))
-        if (edges := _on_edge(search, search.most_likely))
+        if (edges := search.on_edge(search.most_likely))
     ]
     if (found := _twin(restricted, full)) is None:
         return messages
@@ -27,18 +27,13 @@ def boundary_warnings(restricted: Search, full: Search) -> list[str]:
             "No values of the full model reproduce the restricted model's best fit, so the two do "
             "not seem to be nested, and the p-value has no meaning. Use compare."
         )
-    elif edges := _on_edge(full, twin):
+    elif edges := full.on_edge(twin):
         messages.append(
             f"The restricted model lies on a boundary of {edges} in the full one, so the "
             "chi-square does not hold. With one such parameter and df = 1, halve the p-value. "
             "Otherwise use compare."
         )
     return messages
-
-
-def _on_edge(search: Search, optimum: Optimum) -> list[str]:
-    columns = search.model.layout.columns
-    return [rv.name for rv in search.parameters.variables if optimum.on_edge[columns[rv]].any()]
 
 
 def _twin(restricted: Search, full: Search) -> tuple[Optimum, float] | None:

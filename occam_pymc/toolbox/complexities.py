@@ -88,8 +88,9 @@ def complexity(
     for name, model in reading.read_for_evidence(models, settings).items():
         with progress_bar(model.label, settings) as bar:
             fit = fit_model(model, settings, derived_seed(seed, name), bar.update)
-        doubts, notes = list(fit.result.doubts), list(fit.result.cautions)
-        rows[name] = dict(zip(COLUMNS, fit.result.estimate, strict=False), expanded_at="")
+        doubts, notes = list(fit.result.doubts), list(fit.result.notes)
+        estimate = fit.result.estimate
+        rows[name] = {"log_evidence": estimate.value, "se": estimate.se, "expanded_at": ""}
         try:
             with one_thread(), np.errstate(all="ignore"):
                 rng = reading.stream(seed, name, "fit")

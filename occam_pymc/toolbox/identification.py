@@ -5,12 +5,14 @@ import numpy as np
 from occam_pymc.arrays import Array
 from occam_pymc.estimators.climbing import derivatives
 from occam_pymc.target.compiled import flattened
+from occam_pymc.toolbox.multistart import SAME_HEIGHT
 from occam_pymc.toolbox.optimum import Search
 
 PROBES = 5
 STEP = 2e-3
 LEAST_SENSITIVITY = 1e-6
 LEAST_CURVATURE = 0.1
+FAR_OUT = 5.0
 
 
 def count_identified(search: Search, rng: np.random.Generator) -> int:
@@ -31,6 +33,19 @@ def count_identified(search: Search, rng: np.random.Generator) -> int:
     if _has_joint_terms(search):
         rank = max(rank, _curved_directions(search))
     return min(rank, search.parameters.count)
+
+
+def has_no_peak(search: Search) -> bool:
+    """Whether points far from the best fit are as good, where a peak would have fallen away."""
+    optimum = search.most_likely
+    # A coordinate that is no parameter of the likelihood is flat in any case.
+    if not 0 < search.parameters.count == len(optimum.folded) or optimum.on_edge.any():
+        return False
+    steps = [10 * optimum.basis, -10 * optimum.basis]
+    if np.abs(optimum.folded).max() > FAR_OUT:  # A narrow cone leads on, which the axes miss.
+        steps.append(1000 * optimum.folded[None])
+    heights = search.inside_support(search.log_likelihood)(optimum.folded + np.vstack(steps))
+    return bool(optimum.is_smooth and np.any(heights > optimum.height - SAME_HEIGHT))
 
 
 def _typical_rank(search: Search, points: Array, basis: Array, least_share: float) -> int:

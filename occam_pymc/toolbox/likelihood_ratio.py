@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
-from scipy.stats import chi2
+from scipy.special import chdtrc
 
 from occam_pymc.errors import ModelError
 from occam_pymc.fitting import one_thread
@@ -99,5 +99,5 @@ def likelihood_ratio_test(
         messages += boundary_warnings(searches["restricted"], searches["full"])
     reading.warn(messages)
     statistic = 2 * max(gain, 0.0)
-    p_value = float(chi2.sf(statistic, df))
+    p_value = float(chdtrc(df, statistic))
     return LikelihoodRatioTest(statistic, df, p_value, best, counts, not messages, tuple(messages))

@@ -95,7 +95,12 @@ class Search:
         )
         return np.concatenate([np.einsum("ij,ij->j", error, error) for error in errors])
 
-    def _inside_support(self, function: Objective) -> Objective:
+    def on_edge(self, optimum: Optimum) -> list[str]:
+        """The variables with a value on a bound, or with two ordered values that tie."""
+        columns = self.model.layout.columns
+        return [rv.name for rv in self.parameters.variables if optimum.on_edge[columns[rv]].any()]
+
+    def inside_support(self, function: Objective) -> Objective:
         def objective(folded: Array) -> Array:
             points = self.folding.points(folded)
             allowed = np.isfinite(points).all(axis=1)
@@ -133,7 +138,7 @@ class Search:
 
     def maximise(self, function: Objective) -> Optimum:
         """The highest value of a function of points, which should be like a log density in size."""
-        objective = self._inside_support(function)
+        objective = self.inside_support(function)
         heights = objective(self.candidates)
         if not len(candidates := self.candidates[np.isfinite(heights)]):
             raise NoOptimumError(self.model.label, "its fit is finite at no point that was tried")

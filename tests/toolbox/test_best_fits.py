@@ -129,3 +129,18 @@ def test_impossible_data_are_explained():
         pm.Uniform("y", 0, pm.Uniform("top"), observed=[5.0])
     with pytest.raises(oc.ModelError, match="impossible at every point"):
         oc.best_fit(model)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "is_separated"),
+    [
+        ([1, 2, 3, 4, 5, 6], [0, 0, 0, 1, 1, 1], True),
+        ([0, 0, 0, 1, 1, 1], [0, 1, 0, 1, 1, 1], True),
+        ([1, 2, 3, 4, 5, 6], [0, 0, 1, 0, 1, 1], False),
+        ([0, 0, 1, 1], [0, 1, 0, 1], False),
+    ],
+)
+def test_a_logistic_fit_says_so_exactly_when_the_responses_are_separated(x, y, is_separated):
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=pm.Normal("a") + pm.Normal("b") * np.array(x), observed=y)
+    assert any("no peak" in text for text in oc.best_fit(model).warnings) is is_separated

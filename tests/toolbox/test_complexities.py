@@ -90,3 +90,11 @@ def test_a_hierarchy_keeps_its_evidence_and_gets_a_reason():
     exact = stats.multivariate_normal(cov=1 + 2 * np.eye(3)).logpdf(y)
     assert row["log_evidence"] == pytest.approx(exact, abs=4 * row["se"])
     assert np.isnan(row["complexity"])
+
+
+def test_a_missed_target_is_reported_once():
+    with pytest.warns(oc.EvidenceWarning):
+        result = oc.complexity(
+            line().model(), target_se=1e-7, max_evaluations=100_000, random_seed=0
+        )
+    assert sum("target" in text for text in result.warnings) == 1
