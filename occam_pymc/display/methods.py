@@ -134,14 +134,25 @@ def _comparison(result: Comparison) -> list[str]:
     sentences = [_priors(result.prior_probabilities)] if len(result.evidences) > 1 else []
     if scores := result.pointwise:
         refits = sum(int(table["refitted"].sum()) for table in scores.values())
-        folds = listed(sorted({f"{len(table):,}" for table in scores.values()}))
+        parts = " or ".join(dict.fromkeys(_left_out(result, name) for name in scores))
         sentences.append(
-            f"Leave-one-out cross-validation (LOO) over {folds} observations or groups used "
-            "Pareto-smoothed importance sampling (Vehtari, Gelman & Gabry, 2017)"
-            + (f", with {counted(refits, 'refit')} in all where that failed." if refits else ".")
+            f"Leave-one-out cross-validation (LOO) over {parts} used Pareto-smoothed importance "
+            "sampling (Vehtari, Gelman & Gabry, 2017)"
+            + (
+                f", with {counted(refits, 'refit')} in all where it was in doubt."
+                if refits
+                else "."
+            )
         )
         sentences += _doubts("the LOO", {name: t["reliable"].all() for name, t in scores.items()})
     return sentences
+
+
+def _left_out(result: Comparison, name: str) -> str:
+    count, observations = len(result.pointwise[name]), result[name]._observations.rows.sum()
+    if count == observations:
+        return counted(count, "observation")
+    return f"{counted(count, 'group')} of observations"
 
 
 def _own_origins(result: Comparison) -> list[str]:

@@ -57,4 +57,7 @@ def label(name: object) -> str:
         return ", ".join(map(label, name))
     if isinstance(name, pd.Timestamp):
         return str(name).removesuffix(" 00:00:00")
-    return " ".join((f"{name:g}" if isinstance(name, float) else str(name)).splitlines())
+    if isinstance(name, float):
+        # pandas reads ids as floats if one is missing, and those need every digit.
+        return f"{name:.15g}" if name.is_integer() else f"{name:g}"
+    return " ".join(str(name).splitlines())

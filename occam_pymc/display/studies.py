@@ -40,7 +40,7 @@ def _report(result: Study, title: str, summary: list[str], tables: list[Table]) 
 def group_report(result: GroupComparison) -> Report:
     if is_empty(result):
         return _report(result, "Comparison", [], [])
-    table = result.table
+    table, by = result.table, numbers.listed(result.index.names)
     trusted = bool(table["reliable"].all())
 
     def marked(cells: Iterable[str]) -> list[str]:
@@ -55,7 +55,7 @@ def group_report(result: GroupComparison) -> Report:
     }
     tables = [
         Table.of(
-            f"Evidence summed over {counted(len(result.included), 'group')}",
+            f"Evidence summed over {counted(len(result.included), 'group')} (by {by})",
             "Model",
             table.index,
             summed,
@@ -79,10 +79,10 @@ def group_report(result: GroupComparison) -> Report:
     share, protected = table.loc[common, ["frequency", "protected_exceedance"]]
     chance = flagged(numbers.probability(protected), trusted)
     summary = [
-        "Suppose that all groups follow one model. "
+        f"Suppose that one model holds for every {by}. "
         f"{verdict(best, second, result.log_bayes_factor(best, second))}",
-        f"If groups may differ, {common} has the highest expected frequency ({share:.0%}), with "
-        f"a protected exceedance probability of {chance}.",
+        f"If the model may differ by {by}, {common} has the highest expected frequency "
+        f"({share:.0%}), with a protected exceedance probability of {chance}.",
     ]
     return _report(result, "Comparison", summary, tables)
 

@@ -226,3 +226,39 @@ def test_mimicry_counts_every_data_set_on_the_side_of_its_winner():
 def test_bad_arguments_name_the_choices(kind, arguments, error, message):
     with pytest.raises(error, match=message):
         example(kind).plot(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("labels", "x", "is_joined"),
+    [
+        (["cat", "dog", "emu"], None, False),
+        ([1, 2, 3], None, False),
+        ([1, 2, 3], "d", True),
+        ([1, 3, 9], None, True),
+        (pd.date_range("2020", periods=3), None, True),
+        ([1, 3, 9], pd.Categorical([1, 3, 9]), False),
+        ([1, 3, 9], pd.Categorical(["a", "b", "c"], ordered=True), True),
+    ],
+)
+def test_only_levels_with_an_order_are_joined(labels, x, is_joined):
+    result = fitted(
+        lambda y: pm.Normal("y", pm.Normal("mu"), observed=y, dims="d"), [1, 3, 2], d=labels
+    )
+    ax = result.plot("predictions", x=x).axes[0]
+    assert any(line.get_linestyle() != "None" for line in ax.lines) is is_joined
+    assert markers(ax)[0][:, 1].tolist() == [1, 3, 2]
+
+
+def test_an_unreliable_run_has_no_band_and_is_not_magnified():
+    assert example("evidence").plot().axes[0].collections
+    ax = unreliable("evidence").plot().axes[0]
+    assert not ax.collections
+    assert np.ptp(ax.get_ylim()) >= 1
+
+
+@pytest.mark.parametrize("plot", ["groups", "probabilities"])
+def test_groups_too_many_to_name_get_no_numbers_that_look_like_ids(plot, monkeypatch):
+    monkeypatch.setattr(canvas, "MOST_TICKS", 2)
+    ax = example("group_comparison").plot(plot).axes[0]
+    assert not ax.get_xticklabels()
+    assert ax.get_xlabel().startswith("who (3 in all)")

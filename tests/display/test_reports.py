@@ -154,3 +154,12 @@ def test_importing_the_package_loads_neither_plots_nor_files():
     code = "import sys, occam_pymc; print({'matplotlib', 'h5netcdf'} & set(sys.modules))"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert run.stdout.strip() == "set()"
+
+
+def test_ids_that_were_read_as_floats_keep_their_digits():
+    rows = as_text(naming(20240101.0, 20240102.0, 0.1 + 0.2)).splitlines()[-3:]
+    assert [row.split()[0] for row in rows] == ["20240101", "20240102", "0.3"]
+
+
+def test_a_group_comparison_names_the_column_that_made_the_groups():
+    assert "may differ by who," in words(example("group_comparison"))

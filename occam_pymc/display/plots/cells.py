@@ -27,6 +27,7 @@ class Cells:
     """`table` has `observed`, `predicted`, `low` and `high`, and the levels `x`, `hue` and `row`.
 
     `names` says what each level stands for. Without an `x`, cells are bins of the prediction.
+    `x` is an ordered Categorical only where it makes sense to join its levels.
     """
 
     table: pd.DataFrame
@@ -39,8 +40,10 @@ def pooled_cells(
 ) -> Cells:
     position = _position(result, var_name)
     variable = result._observations.variables[position]
-    roles = _default_roles(variable, roles)
+    has_own_x, roles = roles.get("x") is not None, _default_roles(variable, roles)
     levels = {role: _levels(result, variable, role, by) for role, by in roles.items()}
+    if not has_own_x and list(levels) == ["x"] and _is_numbering(levels["x"].categories):
+        levels["x"] = levels["x"].as_unordered()
     names = {role: _name(by, role) for role, by in roles.items()}
     values, weights, categories = _by_unit(variable, predicted_responses(result, position))
     tables = [
@@ -96,12 +99,20 @@ def _levels(result: Evidence, variable: Observed, role: str, by: Any) -> pd.Cate
             "label for each observation."
         )
     if isinstance(getattr(by, "dtype", None), pd.CategoricalDtype):
-        return pd.Categorical(labels, by.dtype.categories).remove_unused_categories()
-    order = pd.unique(labels)
+        return pd.Categorical(labels, dtype=by.dtype).remove_unused_categories()
+    order = pd.Index(pd.unique(labels)).infer_objects()
     if isinstance(by, str) and np.ndim(variable.coords.get(by, 0)) == 1:
         # The first level may be unseen in the first row.
         order = pd.Index(variable.coords[by]).intersection(order, sort=False)
-    return pd.Categorical(labels, np.sort(order) if labels.dtype.kind in "biuf" else order)
+    kind = order.dtype.kind
+    return pd.Categorical(
+        labels, order.sort_values() if kind in "biufmM" else order, ordered=kind in "iufmM"
+    )
+
+
+def _is_numbering(levels: pd.Index) -> bool:
+    """Consecutive whole numbers may be no more than the names of stimuli or items."""
+    return levels.dtype.kind in "iu" and levels.max() - levels.min() < len(levels)
 
 
 def _is_counted(variable: Observed) -> bool:

@@ -1,10 +1,11 @@
 """Evidence by participant, and the frequencies of models in the population."""
 
 import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from occam_pymc.display.plots import canvas
-from occam_pymc.display.report import label
 from occam_pymc.studies.group_comparison import GroupComparison
 
 
@@ -30,11 +31,7 @@ def plot_groups(result: GroupComparison, reference: str | None = None) -> Figure
         canvas.off_the_scale(ax, places, factors)
         tally = f"{(factors > 0).sum()} for, {(factors < 0).sum()} against"
         ax.set_title(f"{canvas.versus(best, rival, trusted.all())}\n{tally}")
-        ax.set_xlabel(
-            canvas.text(label(tuple(result.index.names)) + (", sorted" if is_few else ", rank"))
-        )
-        if is_few:
-            canvas.name_columns(ax, list(map(canvas.text, factors.index, trusted)))
+        _name_groups(ax, trusted, "sorted")
     figure.supylabel("log Bayes factor ± 1 se", fontsize="medium")
     entries = [("BF within 3", canvas.band("0.5", 0.15))]
     canvas.legend(figure, entries, reliable.all(axis=None))
@@ -52,10 +49,8 @@ def plot_probabilities(result: GroupComparison) -> Figure:
     image = ax.imshow(shares.T, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     figure.colorbar(image, ax=ax, label="probability")
     canvas.name_rows(ax, shares.columns, reliable.all(), grid=False)
-    if len(shares) <= canvas.MOST_TICKS:
-        canvas.name_columns(ax, list(map(canvas.text, shares.index, reliable.all(axis=1))))
+    _name_groups(ax, reliable.all(axis=1), "sorted by winner")
     ax.plot(*np.nonzero(~reliable.to_numpy()), "o", markersize=4, mfc="white", mec="black")
-    ax.set_xlabel(canvas.text(label(tuple(result.index.names)) + ", sorted by winner"))
     canvas.legend(figure, reliable=reliable.all(axis=None))
     return figure
 
@@ -73,3 +68,14 @@ def plot_frequencies(result: GroupComparison) -> Figure:
         canvas.name_rows(ax, table.index, table["reliable"])
     canvas.legend(figure, reliable=trusted)
     return figure
+
+
+def _name_groups(ax: Axes, reliable: pd.Series, order: str) -> None:
+    """Name every group or none: the numbers of a plain axis would be read as their ids."""
+    by = canvas.text(tuple(reliable.index.names))
+    if len(reliable) <= canvas.MOST_TICKS:
+        canvas.name_columns(ax, list(map(canvas.text, reliable.index, reliable)))
+        ax.set_xlabel(f"{by}, {order}")
+    else:
+        ax.set_xticks([])
+        ax.set_xlabel(f"{by} ({len(reliable):,} in all), {order}")

@@ -3,17 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from occam_pymc.arrays import Array
 from occam_pymc.display.plots import canvas
 from occam_pymc.display.plots.cells import MOST_CURVES, RESPONSE, Cells, pooled_cells
 from occam_pymc.display.report import label
 from occam_pymc.evidences import Evidence
+
+MOST_NAMES = 20
+INTERVAL: dict[str, Any] = {"alpha": 0.2, "linewidth": 0}
 
 
 def plot_predictions(
@@ -40,9 +43,14 @@ def plot_predictions(
     for ax, (name, _, title, table) in zip(axes, facets, strict=True):
         curves = table.groupby("hue", observed=True) if "hue" in table else [(None, table)]
         for level, curve in curves:
-            (_curve if "x" in table else _bins)(
-                ax, curve, 0 if level is None else hues.index(level)
-            )
+            number = 0 if level is None else hues.index(level)
+            if "x" not in table:
+                curve = curve.sort_values("predicted")
+                _curve(ax, curve, curve["predicted"].to_numpy(), number)
+            elif table["x"].cat.ordered:
+                _curve(ax, curve, _places(ax, curve["x"]), number)
+            else:
+                _bars(ax, curve, number, len(hues) if "hue" in table else 1)
         heading = [canvas.text(name, evidences[name].reliable), canvas.text(title)]
         ax.set_title("\n".join(filter(None, heading)))
         ax.set_xlabel(canvas.text(cells[name].names.get("x", "predicted")))
@@ -78,30 +86,37 @@ def _facets(cells: Cells) -> list[tuple[int, str, pd.DataFrame]]:
     ]
 
 
-def _curve(ax: Axes, curve: pd.DataFrame, number: int) -> None:
-    levels = curve["x"].cat.categories
-    if levels.dtype.kind in "iuf" and levels.is_monotonic_increasing:
-        places = curve["x"].to_numpy(dtype=float)
+def _places(ax: Axes, x: pd.Series) -> Array:
+    """Numbers stand at their values, and other levels at equal steps."""
+    levels = x.cat.categories
+    if x.cat.ordered and levels.dtype.kind in "iuf" and levels.is_monotonic_increasing:
         is_whole = levels.dtype.kind != "f"
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=is_whole, steps=[1, 2, 5, 10]))
-    else:
-        places = curve["x"].cat.codes.to_numpy()
-        canvas.name_columns(ax, [canvas.text(level) for level in levels], most=12)
-    _draw(ax, places, curve, number)
+        return x.to_numpy(dtype=float)
+    canvas.name_columns(ax, [canvas.text(level) for level in levels], most=MOST_NAMES)
+    return x.cat.codes.to_numpy()
 
 
-def _bins(ax: Axes, curve: pd.DataFrame, number: int) -> None:
-    curve = curve.sort_values("predicted")
-    _draw(ax, curve["predicted"].to_numpy(), curve, number)
-
-
-def _draw(ax: Axes, places: np.ndarray, curve: pd.DataFrame, number: int) -> None:
+def _curve(ax: Axes, cells: pd.DataFrame, places: Array, number: int) -> None:
     look = canvas.style(number, marker="none")
-    band = {"color": look["color"], "alpha": 0.2}
-    if len(places) > 1:
-        ax.fill_between(places, curve["low"], curve["high"], linewidth=0, **band)
-        ax.plot(places, curve["predicted"], **look)
+    if len(cells) > 1:
+        ax.fill_between(places, cells["low"], cells["high"], color=look["color"], **INTERVAL)
+        ax.plot(places, cells["predicted"], **look)
     else:
-        ax.vlines(places, curve["low"], curve["high"], linewidth=14, **band)
-        ax.plot(places, curve["predicted"], "_", color=look["color"], markersize=14)
-    canvas.points(ax, places, curve["observed"], True, number, size=5 if len(places) < 50 else 2.5)
+        ax.vlines(places, cells["low"], cells["high"], look["color"], alpha=0.2, linewidth=14)
+        ax.plot(places, cells["predicted"], "_", color=look["color"], markersize=14)
+    _observed(ax, cells, places, number)
+
+
+def _bars(ax: Axes, cells: pd.DataFrame, number: int, n_series: int) -> None:
+    """Levels without an order are not joined, and the series stand side by side."""
+    colour, width = canvas.style(number)["color"], 0.7 / n_series
+    places = _places(ax, cells["x"]) + width * (number - (n_series - 1) / 2)
+    ax.bar(places, cells["high"] - cells["low"], width, cells["low"], color=colour, **INTERVAL)
+    ax.use_sticky_edges = False
+    ax.hlines(cells["predicted"], places - width / 2, places + width / 2, color=colour)
+    _observed(ax, cells, places, number)
+
+
+def _observed(ax: Axes, cells: pd.DataFrame, places: Array, number: int) -> None:
+    canvas.points(ax, places, cells["observed"], True, number, size=5 if len(cells) < 50 else 2.5)

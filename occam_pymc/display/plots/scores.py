@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from occam_pymc.comparison import Comparison
@@ -16,6 +18,8 @@ from occam_pymc.evidences import Evidence
 from occam_pymc.predictive.tables import error_of_sum, pointwise_elpd
 from occam_pymc.private_names import WAIC
 from occam_pymc.toolbox import CrossValidation
+
+ESTIMATOR: dict[str, Any] = {"marker": "x", "color": canvas.COLOURS[4], "linestyle": "none"}
 
 
 class Panel(NamedTuple):
@@ -76,21 +80,40 @@ def plot_convergence(evidences: Mapping[str, Evidence]) -> Figure:
         ax.ticklabel_format(axis="y", useOffset=False)
         (_running if len(result.running) > 1 else _estimators)(ax, result)
         ax.set_title(canvas.text(name, result.reliable))
+        if not result.reliable:
+            _doubt(ax)
     figure.supylabel("log evidence", fontsize="medium")
-    entries = [
+    entries: list[tuple[str, Artist]] = [
         ("estimate", canvas.key(0, marker="none")),
-        ("± 1.96 se", canvas.band(canvas.COLOURS[0])),
         ("reported", canvas.key(1, marker="none", color="0.55", linewidth=0.8)),
     ]
+    if any(result.reliable for result in evidences.values()):
+        entries.append(("± 1.96 se", canvas.band(canvas.COLOURS[0])))
+    if any(not result.reliable and len(result.running) > 1 for result in evidences.values()):
+        entries.append(("each estimator", Line2D([], [], **ESTIMATOR)))
     canvas.legend(figure, entries, all(result.reliable for result in evidences.values()))
     return figure
+
+
+def _doubt(ax: Axes) -> None:
+    """Say why there is no band, and keep a flat line from looking like precision."""
+    low, high = ax.get_ylim()
+    margin = max(1 - (high - low), 0) / 2
+    ax.set_ylim(low - margin, high + margin + 0.15 * max(high - low, 1))
+    ax.text(0.5, 0.98, "error unknown", transform=ax.transAxes, ha="center", va="top", alpha=0.7)
 
 
 def _running(ax: Axes, result: Evidence) -> None:
     running, colour = result.running, canvas.COLOURS[0]
     running = running[np.isfinite(running["log_evidence"])]
     spent, value, margin = running.index, running["log_evidence"], 1.96 * running["se"]
-    ax.fill_between(spent, value - margin, value + margin, color=colour, alpha=0.25, linewidth=0)
+    if result.reliable:
+        ax.fill_between(
+            spent, value - margin, value + margin, color=colour, alpha=0.25, linewidth=0
+        )
+    else:  # How far the estimators are apart says more than an error that cannot be trusted.
+        finals = result.estimates["log_evidence"]
+        ax.plot([spent[-1]] * len(finals), finals, **ESTIMATOR)
     ax.plot(spent, value, color=colour)
     canvas.points(ax, spent[-1:], value.iloc[-1:], result.reliable, size=5)
     if spent[-1] > 100 * spent[0] > 0:
@@ -104,6 +127,7 @@ def _running(ax: Axes, result: Evidence) -> None:
 def _estimators(ax: Axes, result: Evidence) -> None:
     table = result.estimates
     places = np.arange(len(table))
-    canvas.points(ax, places, table["log_evidence"], result.reliable, yerr=1.96 * table["se"])
+    errors = {"yerr": 1.96 * table["se"]} if result.reliable else {}
+    canvas.points(ax, places, table["log_evidence"], result.reliable, **errors)
     canvas.name_columns(ax, [canvas.text(name) for name in table.index])
     ax.set(xlabel="estimator", xlim=(-0.6, len(table) - 0.4))
