@@ -1,6 +1,6 @@
 """Do models explain the same data, and which of their observations are the same ones?"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -40,15 +40,17 @@ def _sorted_values(data: Observations) -> Array:
 
 
 def _equal(first: Array, second: Array) -> bool:
+    """Equal but for rounding, whatever the unit of the data."""
     if first.shape != second.shape:
         return False
-    if np.allclose(first, second, rtol=1e-12, atol=1e-14, equal_nan=True):
-        return True
-    # Rounding to float32 is forgiven, but large counts that differ by one still differ.
-    is_whole = np.array_equal(first, np.rint(first), equal_nan=True)
-    return not is_whole and np.array_equal(
-        first.astype("float32"), second.astype("float32"), equal_nan=True
-    )
+    sizes = np.abs(first[np.isfinite(first) & (first != 0)])
+    typical = np.median(sizes) if len(sizes) else 0.0
+    is_same = np.isclose(first, second, rtol=1e-12, atol=1e-14 * typical, equal_nan=True)
+    # A float32 copy is forgiven, but large counts that differ by one still differ.
+    if not is_same.all() and not np.array_equal([first, second], np.rint([first, second]), True):
+        with np.errstate(over="ignore"):
+            is_same |= (first.astype("float32") == second) | (second.astype("float32") == first)
+    return bool(is_same.all())
 
 
 def _difference(first: Array, second: Array) -> str | None:
@@ -87,7 +89,7 @@ def pairing(reference: Observations, other: Observations) -> Array | None:
         theirs = [names.index(variable.name) for variable in reference.variables]
     if len(theirs) != len(reference.variables):
         mine, others = (_in_sequence(data) for data in (reference, other))
-        return np.arange(len(mine)) if _equal(mine, others) else None
+        return np.arange(len(mine)) if _same_units(mine, others) else None
     starts = np.cumsum([0, *(variable.seen_units.sum() for variable in other.variables)])
     parts = [
         _pair_variable(mine, other.variables[k])
@@ -98,18 +100,49 @@ def pairing(reference: Observations, other: Observations) -> Array | None:
     return np.concatenate([part + starts[k] for part, k in zip(parts, theirs, strict=True)])
 
 
+def group_pairing(data: Sequence[Observations], labels: Sequence[Array]) -> Array | None:
+    """Like `pairing`, for the groups that two models' `labels` form, in order of appearance.
+
+    Groups pair by label, provided that each holds the same values in both models.
+    """
+    mine, theirs = (pd.Index(pd.unique(names)) for names in labels)
+    order = theirs.get_indexer(mine)
+    if len(mine) != len(theirs) or np.any(order < 0):
+        return None
+    (groups, values), (their_groups, their_values) = (
+        _sorted_by_group(observations, mine.get_indexer(names))
+        for observations, names in zip(data, labels, strict=True)
+    )
+    return order if np.array_equal(groups, their_groups) and _equal(values, their_values) else None
+
+
+def _sorted_by_group(data: Observations, groups: Array) -> tuple[Array, Array]:
+    """The group and the value of all that was seen, given the group of each observation."""
+    sizes = np.concatenate([v.by_unit(v.seen).sum(axis=1)[v.seen_units] for v in data.variables])
+    groups = np.repeat(groups, sizes)
+    values = np.concatenate([v.values[v.seen] for v in data.variables])
+    order = np.lexsort([values, groups])
+    return groups[order], values[order]
+
+
 def _units(variable: Observed) -> Array:
-    """One row for each seen observation: its values."""
-    return variable.by_unit(variable.values)[variable.seen_units]
+    """The values and their trials, as `(seen observations, values of each, 2)`."""
+    parts = [variable.by_unit(array) for array in (variable.values, variable.trials)]
+    return np.stack(parts, axis=-1)[variable.seen_units]
+
+
+def _same_units(first: Array, second: Array) -> bool:
+    """Trials count only where both models state them."""
+    return _equal(first[..., 0], second[..., 0]) and not np.any(
+        np.abs(first[..., 1] - second[..., 1]) > 0
+    )
 
 
 def _in_sequence(data: Observations) -> Array:
+    """All variables in turn. If their observations differ in width, it matches no other."""
     units = [_units(variable) for variable in data.variables]
-    return (
-        np.concatenate(units)
-        if len({u.shape[1] for u in units}) == 1
-        else np.empty((0, len(units)))
-    )
+    is_even = len({part.shape[1] for part in units}) == 1
+    return np.concatenate(units) if is_even else np.empty((0, len(units), 2))
 
 
 def _pair_variable(mine: Observed, theirs: Observed) -> Array | None:
@@ -120,8 +153,7 @@ def _pair_variable(mine: Observed, theirs: Observed) -> Array | None:
         if their_labels.is_unique and len(labels) == len(their_labels):
             found = their_labels.get_indexer(labels)
             order = found if np.all(found >= 0) else order
-    values = _units(mine)
-    return order if len(order) == len(values) and _equal(values, _units(theirs)[order]) else None
+    return order if _same_units(_units(mine), _units(theirs)[order]) else None
 
 
 def unit_labels(variable: Observed, dims: tuple[str, ...]) -> pd.MultiIndex:

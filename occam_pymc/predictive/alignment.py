@@ -4,14 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from occam_pymc.arrays import Array
 from occam_pymc.evidences import Evidence
 from occam_pymc.predictive.groups import group_labels
 from occam_pymc.predictive.scores import MAX_REFITS, predictive_scores
-from occam_pymc.same_data import pairing
+from occam_pymc.same_data import group_pairing, pairing
 from occam_pymc.target.observations import Observations
 
 
@@ -83,31 +82,25 @@ def predict(
     paired = [best]
     for name in (name for name in scores if name != best):
         pair = [evidences[key]._observations for key in (best, name)]
-        order = _pair_groups(pair, [labels[best], labels[name]]) if labels else pairing(*pair)
+        order = group_pairing(pair, [labels[best], labels[name]]) if labels else pairing(*pair)
         if order is None:
-            notes.append(
-                f"The LOO difference between {name!r} and {best!r} is withheld: their "
-                "observations are arranged differently, and no labels pair them. Give both the "
-                "same dims and coords."
-            )
+            cause = _why_unpaired(len(scores[name]), len(scores[best]), bool(labels))
+            notes.append(f"The LOO difference between {name!r} and {best!r} is withheld: {cause}")
         else:
             scores[name] = scores[name].iloc[order].set_axis(scores[best].index)
             paired.append(name)
     return Predictions(scores, paired, notes)
 
 
-def _pair_groups(data: list[Observations], labels: list[Array]) -> Array | None:
-    """Groups pair by label, provided that each holds the same values in both models."""
-    sums = []
-    for observations, names in zip(data, labels, strict=True):
-        values = [
-            np.nansum(v.by_unit(v.values), axis=1)[v.seen_units] for v in observations.variables
-        ]
-        sums.append(pd.Series(np.concatenate(values)).groupby(names, sort=False).sum())
-    order = sums[1].index.get_indexer(sums[0].index)
-    is_same = (
-        len(sums[0]) == len(sums[1])
-        and np.all(order >= 0)
-        and np.allclose(sums[0], sums[1].iloc[order])
+def _why_unpaired(count: int, other: int, by_group: bool) -> str:
+    if by_group:
+        return "their groups hold different data. Give each observation the same label in both."
+    if count != other:
+        return (
+            f"one leaves out each of {count:,} observations and the other each of {other:,}, so "
+            "their totals do not compare either. Leave out the same groups with loo_by=."
+        )
+    return (
+        "their observations are arranged differently, and no labels pair them. Give both the "
+        "same dims and coords."
     )
-    return order if is_same else None

@@ -2,7 +2,7 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import occam_models as om
 import occam_pymc as oc
@@ -192,3 +192,44 @@ def test_leaving_out_a_participant_predicts_a_new_one(centred):
 def test_learning_models_are_labelled_as_conditional_on_their_history():
     result = oc.compare({"m": CASES["scan_learning_rate"]().model}, random_seed=0)
     assert "conditional on the observed history" in result.warnings[0]
+
+
+def test_groups_with_equal_sums_but_other_values_do_not_pair():
+    def labelled(who):
+        with mean_model(np.array([-1.0, 1, -3, 3])) as model:
+            pm.Data("who", who)
+        return model
+
+    models = {"a": labelled([0, 0, 1, 1]), "b": labelled([1, 1, 0, 0])}
+    result = oc.compare(models, loo_by="who", random_seed=0)
+    assert result.table["elpd_diff"].isna().sum() == 1
+    assert "groups hold different data" in result.warnings[-1]
+
+
+def test_vectors_and_single_values_compare_only_by_group():
+    with pm.Model(coords=COORDS) as joint:
+        mean = pm.Normal("mu", 0, 2) * np.ones(3)
+        pm.MvNormal("y", mean, np.eye(3), observed=GRID, dims=("person", "item"))
+    models = {"joint": joint, "single": mean_model(GRID, dims=("person", "item"))}
+    result = oc.compare(models, random_seed=0)
+    assert "totals do not compare" in result.warnings[0]
+    assert "over 4 observations or 12 observations" in result.methods_paragraph()
+    result = oc.compare(models, loo_by="person", random_seed=0)
+    np.testing.assert_allclose(result.table["elpd_diff"], 0, atol=0.2)
+
+
+def test_the_methods_paragraph_says_that_groups_were_left_out():
+    result = oc.compare(
+        {"m": mean_model(GRID, dims=("person", "item"))}, loo_by="person", random_seed=0
+    )
+    assert "over 4 groups of observations" in result.methods_paragraph()
+
+
+def test_log_likelihoods_that_span_more_than_a_float_keep_their_mean():
+    draws = np.random.default_rng(0).normal(-5, [[0.1], [900], [900]], (3, 400))
+    draws[2] = np.r_[np.full(399, -2000.0), 0]
+    with np.errstate(all="ignore"):
+        table = importance.importance_scores(lambda: iter(np.split(draws, 4, axis=1)), 400)
+    np.testing.assert_allclose(table["lppd"], special.logsumexp(draws, axis=1, b=1 / 400))
+    np.testing.assert_allclose(table["p_waic"], draws.var(axis=1, ddof=1))
+    assert np.isfinite(table["elpd_loo"]).all()
