@@ -49,7 +49,7 @@ class Checkpoint:
         for row in self.earlier._fits.to_dict("records"):
             draws = dict(self.earlier.draws.get(str(row["unit"]), {}))
             done.setdefault(row["unit"], Scored([], draws)).rows.append(row)
-        done = {k: unit for k, unit in done.items() if not any(row["error"] for row in unit.rows)}
+        done = {k: unit for k, unit in done.items() if unit.succeeded}
         # Code cannot be compared, so the models that it builds are.
         for part in np.array_split(list(done), REBUILT_UNITS):
             if len(part) and not _builds_the_same(job, units[part[-1]], done[part[-1]]):

@@ -18,8 +18,9 @@ from occam_pymc.errors import EvidenceWarning, ModelError
 from occam_pymc.evidences import SECONDS_BEFORE_PROGRESS
 from occam_pymc.options import Seed, read_options, resolve_seed
 from occam_pymc.studies.checkpoints import Checkpoint, Location
+from occam_pymc.studies.limits import check_room_for_draws
 from occam_pymc.studies.results import SIGNS, Study
-from occam_pymc.studies.runner import check_cores, run
+from occam_pymc.studies.runner import check_cores
 from occam_pymc.studies.scoring import BLANK_ROW, PREDICTIVE, Job, Scored, Settings, Unit
 
 
@@ -50,7 +51,7 @@ class Conduct[Result: Study]:
     def run(
         self,
         job: Job,
-        tasks: Sequence[Sequence[Unit]],
+        units: Sequence[Unit],
         names: Sequence[str],
         inputs: Mapping[str, Any],
         **extra: Any,
@@ -59,16 +60,15 @@ class Conduct[Result: Study]:
 
         A checkpoint must have been made from the same `inputs`.
         """
-        units = [unit for task in tasks for unit in task]
         labels = pd.DataFrame([unit.label for unit in units], columns=list(names))
         marks = self._marks({f"{self.kind.unit}s": labels.to_numpy().tolist(), **inputs})
         done = self.checkpoint.finished(job, units, marks)
-        left = [rest for task in tasks if (rest := [u for u in task if u.position not in done])]
+        left = [unit for unit in units if unit.position not in done]
 
         def assembled() -> Result:
             return self._assemble(done, _labels=labels, _settings=marks, **extra)
 
-        self._work(job, left, done, len(units), assembled)
+        self._work(job, left, done, assembled)
         result = assembled()
         if result.failures.index.nunique() == len(units):
             raise ModelError(
@@ -82,11 +82,12 @@ class Conduct[Result: Study]:
     def _work(
         self,
         job: Job,
-        tasks: Sequence[Sequence[Unit]],
+        left: Sequence[Unit],
         done: dict[int, Scored],
-        total: int,
         assembled: Callable[[], Result],
     ) -> None:
+        """Score the units that are `left` into `done`, and save now and then."""
+        total = len(done) + len(left)
         bar = tqdm(
             total=total,
             initial=len(done),
@@ -95,23 +96,24 @@ class Conduct[Result: Study]:
             leave=False,
             disable=not self.settings.options.progressbar,
         )
-        is_unsaved = False
+        has_scores = False  # Failures alone are not worth a checkpoint.
 
         def save() -> None:
             started = time.monotonic()
             self.checkpoint.save(assembled(), started)
 
         try:
-            with bar, closing(run(job, tasks, self.cores)) as answers:
-                for answer in answers:
-                    done.update(answer)
-                    bar.update(len(answer))
-                    is_unsaved |= any(map(_succeeded, answer.values()))
-                    if is_unsaved and self.checkpoint.is_due:
+            with bar, closing(job.score_all(left, self.cores)) as answers:
+                for scored in answers:
+                    if scored.succeeded and not has_scores:
+                        check_room_for_draws(scored.draws, total, self.kind.unit)
+                    done[scored.position] = scored
+                    has_scores |= scored.succeeded
+                    bar.update()
+                    if has_scores and self.checkpoint.is_due:
                         save()
-                        is_unsaved = False
         finally:
-            if tasks and self.checkpoint.path and any(map(_succeeded, done.values())):
+            if left and self.checkpoint.path and any(unit.succeeded for unit in done.values()):
                 save()
 
     def _assemble(self, done: Mapping[int, Scored], **own: Any) -> Result:
@@ -158,10 +160,6 @@ def _plain(value: Any) -> str:
     if isinstance(value, np.ndarray) and value.dtype != object:
         return joblib.hash(np.ascontiguousarray(value))
     return repr(value.tolist() if hasattr(value, "tolist") else value)
-
-
-def _succeeded(scored: Scored) -> bool:
-    return not any(row["error"] for row in scored.rows)
 
 
 def _read_criteria(criteria: Collection[str], loo_by: Any) -> tuple[str, ...]:

@@ -1,10 +1,13 @@
 """Score data sets that differ only in their responses, on models that are compiled once."""
 
-from collections.abc import Mapping
+import math
+from collections import defaultdict
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
-from typing import Any
+from itertools import batched, pairwise, product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -16,7 +19,8 @@ from occam_pymc.model_sets import Member, read_models
 from occam_pymc.options import derived_seed
 from occam_pymc.same_data import pairing
 from occam_pymc.studies.generators import renamed, shapes_of
-from occam_pymc.studies.scoring import Job, Unit
+from occam_pymc.studies.runner import Runner
+from occam_pymc.studies.scoring import Job, Scored, Unit
 from occam_pymc.target import CompiledModel
 from occam_pymc.target.linear_likelihood import MAX_OBSERVATIONS, linear_family
 from occam_pymc.target.normalisation import unknown_mass
@@ -27,29 +31,27 @@ BATCH = 100
 FEWEST_POOLED = 10
 MAX_POOLED_DIMENSION = 20
 FINEST_POOLED_SE = 0.015
+BATCHES_PER_CORE = 5  # Pooled before any is scored. Progress and checkpoints wait for that.
+POOLED_PER_MESSAGE = 5  # Scoring such a data set can take less time than sending it.
 
 
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """Data sets from one source. A unit's content is its batch and its row in that."""
+class Batch(NamedTuple):
+    """Data sets from one source, by the positions of their units. They can share a pool."""
 
     label: tuple[Any, ...]
-    responses: Responses
-
-    def __len__(self) -> int:
-        return len(next(iter(self.responses.values())))
-
-    def __getitem__(self, row: int) -> Responses:
-        return {name: array[row] for name, array in self.responses.items()}
+    datasets: dict[int, Responses]
 
 
 @dataclass
 class FixedDesign(Job):
+    """A unit's content is its responses."""
+
     models: Mapping[str, pm.Model] = field(default_factory=dict)
-    _pool: tuple[Any, list[dict[str, Measurement]]] = (None, [])
+    batches: list[Batch] = field(default_factory=list)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "compiled"}
+        """A worker compiles for itself, and gets the data with its tasks."""
+        return {"settings": self.settings, "models": self.models}
 
     @cached_property
     def compiled(self) -> dict[str, CompiledModel]:
@@ -90,31 +92,51 @@ class FixedDesign(Job):
             and unknown_mass(model) is None
         ]
 
+    def add(self, source: tuple[str, str], datasets: Sequence[Responses]) -> list[Unit]:
+        """Return units for more data sets from one source, and note which can share a pool."""
+        first = sum(len(batch.datasets) for batch in self.batches)
+        for rows in np.array_split(np.arange(len(datasets)), math.ceil(len(datasets) / BATCH)):
+            members = {first + k: datasets[k] for k in rows.tolist()}
+            self.batches.append(Batch((*source, int(rows[0])), members))
+        return [Unit(first + k, (*source, k), data) for k, data in enumerate(datasets)]
+
     def members(self, unit: Unit) -> dict[str, Member]:
-        batch, row = unit.content
-        return {name: _holding(model, batch[row]) for name, model in self.compiled.items()}
+        return {name: _holding(model, unit.content) for name, model in self.compiled.items()}
 
-    def known(self, unit: Unit) -> Mapping[str, Measurement]:
-        batch, row = unit.content
-        if self._pool[0] != batch.label:
-            found: list[dict[str, Measurement]] = [{} for _ in range(len(batch))]
-            for name in self.pooled_models:
-                for k, estimate in self._pooled(name, batch).items():
-                    found[k][name] = estimate
-            self._pool = batch.label, found
-        return self._pool[1][row]
+    def score_all(self, units: Sequence[Unit], cores: int | None) -> Generator[Scored]:
+        """Pools are tasks of their own, so that no two workers compute the same one."""
+        if not self.pooled_models:
+            yield from super().score_all(units, cores)
+            return
+        runner, left = Runner(self, cores, len(units)), {unit.position: unit for unit in units}
+        needed = [batch for batch in self.batches if any(k in left for k in batch.datasets)]
+        for batches in batched(needed, BATCHES_PER_CORE * runner.n_jobs):
+            known = defaultdict[int, dict[str, Measurement]](dict)
+            pools = list(product(self.pooled_models, batches))
+            with closing(runner.map(FixedDesign.pool, pools)) as answers:
+                for name, evidences in answers:
+                    for position, evidence in evidences.items():
+                        known[position][name] = evidence
+            positions = [k for batch in batches for k in batch.datasets if k in left]
+            informed = [left[k]._replace(known=known[k]) for k in positions]
+            yield from runner.map(Job.score, informed, POOLED_PER_MESSAGE)
 
-    def _pooled(self, name: str, batch: Batch) -> dict[int, Measurement]:
+    def pool(self, task: tuple[str, Batch]) -> tuple[str, dict[int, Measurement]]:
+        """The model's name, and the evidences that a pool can vouch for, by position."""
+        name, batch = task
         model = self.compiled[name]
-        rows = [k for k in range(len(batch)) if not _fault(model, batch[k])]
-        if len(rows) < FEWEST_POOLED:
-            return {}
+        usable = {k: data for k, data in batch.datasets.items() if not _fault(model, data)}
+        if len(usable) < FEWEST_POOLED:
+            return name, {}
         rng = np.random.default_rng(derived_seed(self.settings.seed, *batch.label, name, "pool"))
         target_se = self.settings.options.se_for(model.layout.dimension)
-        with np.errstate(all="ignore"):
-            family = linear_family([_holding(model, batch[k]) for k in rows], rng)
-            estimates = [] if family is None else pooled_evidences(family, target_se, rng)
-        return {k: found for k, found in zip(rows, estimates, strict=False) if found is not None}
+        try:
+            with np.errstate(all="ignore"):
+                family = linear_family([_holding(model, data) for data in usable.values()], rng)
+                estimates = [] if family is None else pooled_evidences(family, target_se, rng)
+        except Exception:  # Each data set then gets its own fit, which records any error.
+            return name, {}
+        return name, {k: e for k, e in zip(usable, estimates, strict=False) if e is not None}
 
 
 def _are_arranged_alike(first: CompiledModel, second: CompiledModel) -> bool:

@@ -1,5 +1,7 @@
 """Compare models at every point of a grid of settings, such as those of their priors."""
 
+import math
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import product
 from numbers import Real
@@ -12,6 +14,7 @@ from occam_pymc.evidences import Evidence
 from occam_pymc.options import Seed
 from occam_pymc.studies.checkpoints import Location
 from occam_pymc.studies.conduct import Conduct, check_build, with_evidence
+from occam_pymc.studies.limits import check_units
 from occam_pymc.studies.scoring import Job, Unit
 from occam_pymc.studies.sensitivities import Sensitivity
 
@@ -54,6 +57,7 @@ def sensitivity(
     """
     check_build(build, "lambda prior: integration_models(counts, trials=20, prior=prior)")
     axes = _read_grid(grid)
+    check_units(math.prod(map(len, axes.values())), Sensitivity.unit, "Use a coarser grid.")
     conduct = Conduct(
         Sensitivity,
         "sensitivity",
@@ -64,12 +68,12 @@ def sensitivity(
         random_seed,
         options,
     )
-    tasks = [
-        [Unit(k, labels, {name: axes[name][at] for name, at in zip(axes, labels, strict=True)})]
+    units = [
+        Unit(k, labels, {name: axes[name][at] for name, at in zip(axes, labels, strict=True)})
         for k, labels in enumerate(product(*axes.values()))
     ]
     job = Job(conduct.settings, lambda settings: build(**settings))
-    return conduct.run(job, tasks, list(axes), {})
+    return conduct.run(job, units, list(axes), {})
 
 
 def _read_grid(grid: Mapping[str, Iterable[Any]]) -> dict[str, dict[Any, Any]]:
@@ -81,7 +85,7 @@ def _read_grid(grid: Mapping[str, Iterable[Any]]) -> dict[str, dict[Any, Any]]:
         is_several = np.iterable(given) and not isinstance(given, str | Mapping)
         if not is_several or not (values := list(given)):
             raise ValueError(f"The grid gives {name!r} as {given!r}. Give a list of its values.")
-        labels = [_label(value) for value in values]
+        labels = [_label(value, place) for place, value in enumerate(values)]
         if any(isinstance(label, str) for label in labels):
             labels = list(map(str, labels))
         axes[name] = dict(zip(labels, values, strict=True))
@@ -93,6 +97,9 @@ def _read_grid(grid: Mapping[str, Iterable[Any]]) -> dict[str, dict[Any, Any]]:
     return axes
 
 
-def _label(value: Any) -> Any:
+def _label(value: Any, place: int) -> Any:
     value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-    return value if isinstance(value, Real | str) else getattr(value, "__name__", str(value))
+    if isinstance(value, Real | str):
+        return value
+    # A label seeds the fits and identifies a checkpoint, and an address differs in each run.
+    return getattr(value, "__name__", re.sub(r" at 0x[0-9a-fA-F]+", f" #{place}", str(value)))

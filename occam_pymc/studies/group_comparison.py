@@ -1,8 +1,10 @@
 """The result of `compare_groups`."""
 
+import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -77,16 +79,37 @@ class GroupComparison(Study):
         return random_effects(self.log_evidence[self.index.isin(self.included)], rng)
 
     def _alarms(self) -> list[str]:
-        messages, odd, example = super()._alarms(), list[int](), ""
+        return [*self._lookalikes(), *super()._alarms(), *self._odd_shapes()]
+
+    def _lookalikes(self) -> list[str]:
+        """They are not merged, because identifiers such as "aB3" and "Ab3" can be two people."""
+        keys = self._labels.astype(object).map(_plain_spelling)
+        alike = np.flatnonzero(keys.duplicated(keep=False))
+        if not len(alike):
+            return []
+        return [
+            f"The labels of {self._some(alike)} differ only in spaces, letter case or the way a "
+            "number is written, and each is a group of its own. If they are one group, correct "
+            "the column, as with .astype(str).str.strip().str.lower() or pandas.to_numeric."
+        ]
+
+    def _odd_shapes(self) -> list[str]:
+        odd, example = list[int](), ""
         for name, rows in self._fits[self._fits["shapes"] != ""].groupby("model", sort=False):
             usual = rows["shapes"].mode().iloc[0]
             if len(others := rows[rows["shapes"] != usual]):
                 odd += others["unit"].tolist()
                 example = example or f"{name} has {others['shapes'].iloc[0]}, not {usual}"
-        if odd:
-            messages.append(
-                f"Parameter shapes differ from the usual ones in {self._some(odd)}: {example}. "
-                "That changes the prior. If a group only lacks a level, declare the levels, as an "
-                "ordered Categorical does."
-            )
-        return messages
+        if not odd:
+            return []
+        return [
+            f"Parameter shapes differ from the usual ones in {self._some(odd)}: {example}. "
+            "That changes the prior. If a group only lacks a level, declare the levels, as an "
+            "ordered Categorical does."
+        ]
+
+
+def _plain_spelling(label: Any) -> str:
+    text = " ".join(unicodedata.normalize("NFC", str(label)).casefold().split())
+    whole = re.fullmatch(r"0*(\d+)(\.0*)?", text)
+    return whole[1] if whole else text

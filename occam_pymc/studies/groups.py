@@ -11,6 +11,7 @@ from occam_pymc.options import Seed
 from occam_pymc.studies.checkpoints import Location
 from occam_pymc.studies.conduct import Conduct, check_build, with_evidence
 from occam_pymc.studies.group_comparison import GroupComparison
+from occam_pymc.studies.limits import check_units
 from occam_pymc.studies.scoring import Job, Unit
 
 
@@ -81,7 +82,7 @@ def compare_groups(
     inputs = {} if checkpoint is None else {"data": _digest(data)}
     # A copy, so that a build that changes its rows gives the same models when it is called again.
     job = Job(conduct.settings, lambda rows: build(rows.copy()))
-    return conduct.run(job, [[unit] for unit in units], names, inputs)
+    return conduct.run(job, units, names, inputs)
 
 
 def _groups(data: pd.DataFrame, names: list[str]) -> list[tuple[tuple[Any, ...], pd.DataFrame]]:
@@ -93,7 +94,9 @@ def _groups(data: pd.DataFrame, names: list[str]) -> list[tuple[tuple[Any, ...],
     data = data.dropna(how="all")
     if data.empty:
         raise ValueError("data has no rows, so there are no groups to compare the models in.")
-    groups = list(data.groupby(names, observed=True))
+    grouped = data.groupby(names, observed=True)
+    check_units(grouped.ngroups, GroupComparison.unit, "Check that by= names the right columns.")
+    groups = list(grouped)
     if unlabelled := len(data) - sum(len(rows) for _, rows in groups):
         raise ValueError(
             f"{unlabelled:,} rows have no value for {names}, so they belong to no group. Fill "

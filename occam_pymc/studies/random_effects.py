@@ -81,5 +81,6 @@ def _weighted_draws(target: Target, rng: np.random.Generator) -> tuple[Array, Ar
     draws = tempered_bridge(meter, 0.05, rng).draws.reshape(-1, target.dimension)
     proposal = fit_proposal(target, draws, np.full(len(draws), 0.5), 4)
     sobol = SobolReplicates(target.dimension, REPLICATE_SIZE, rng)
-    points = np.concatenate([proposal.draw(*b, rng)[0] for b in sobol.batches(REPLICATES, 1)])
-    return points, meter.evaluate(points).log_density() - proposal.log_density(points)
+    drawn = [proposal.draw(*batch, rng) for batch in sobol.batches(REPLICATES, 1)]
+    points, log_proposal = map(np.concatenate, zip(*drawn, strict=True))
+    return points, meter.evaluate(points).log_density() - log_proposal

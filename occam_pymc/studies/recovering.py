@@ -12,16 +12,15 @@ from occam_pymc.comparison import read_probabilities
 from occam_pymc.options import Seed, derived_seed
 from occam_pymc.studies.checkpoints import Location
 from occam_pymc.studies.conduct import Conduct
-from occam_pymc.studies.fixed_design import BATCH, Batch, FixedDesign
+from occam_pymc.studies.fixed_design import FixedDesign
 from occam_pymc.studies.generators import Generator, Parameters, Simulator, Source, read_sources
+from occam_pymc.studies.limits import check_simulated_values, check_units
 from occam_pymc.studies.recovery import Recovery
 from occam_pymc.studies.scoring import Job, Settings, Unit
 from occam_pymc.target import compile_model
 from occam_pymc.target.simulation import Responses, check_fixed_design
 
 DEFAULT_SE = 0.05
-SLOW_TASK = 5  # Data sets in a task, where they share a pool but each needs other work too.
-MAX_SIMULATED_VALUES = 100_000_000
 LABELS = ("parameters", "generator", "dataset")
 
 
@@ -82,19 +81,25 @@ def recover(
         Recovery, "recover", criteria, keep_draws, cores, checkpoint, random_seed, options
     )
     settings = conduct.settings
-    job: Job
+    fixed = None
     if callable(models) and not isinstance(models, pm.Model):
         sources = read_sources(_read_generators(generators, None), parameters)
-        job, tasks, datasets = _rebuilding(models, sources, n_datasets, settings)
+        job = _rebuilding(models, sources, settings)
     else:
-        job = FixedDesign(settings, models=models)
-        read_probabilities(settings.prior_probabilities, list(job.compiled))
-        given = job.compiled if generators is None else _read_generators(generators, settings)
+        job = fixed = FixedDesign(settings, models=models)
+        read_probabilities(settings.prior_probabilities, list(fixed.compiled))
+        given = fixed.compiled if generators is None else _read_generators(generators, settings)
         sources = read_sources(given, parameters)
-        tasks, datasets = _swapping(job, sources, n_datasets)
+    check_units(len(sources) * int(n_datasets), Recovery.unit, "Lower n_datasets.")
+    datasets: Responses = {}
+    if fixed is None:
+        labels = [(s.parameters, s.name, k) for s in sources for k in range(n_datasets)]
+        units = [Unit(k, label, label) for k, label in enumerate(labels)]
+    else:
+        units, datasets = _simulated(fixed, sources, n_datasets)
     return conduct.run(
         job,
-        tasks,
+        units,
         LABELS,
         {"simulated data": datasets},
         datasets=datasets,
@@ -122,9 +127,7 @@ def _read_generators(generators: Any, settings: Settings | None) -> dict[str, Ge
     return read
 
 
-def _rebuilding(
-    build: Callable[[Any], Any], sources: list[Source], count: int, settings: Settings
-) -> tuple[Job, list[list[Unit]], Responses]:
+def _rebuilding(build: Callable[[Any], Any], sources: list[Source], settings: Settings) -> Job:
     """Each data set is simulated where it is scored, and gets models of its own."""
     simulators: dict[str, Any] = {source.name: source.generator for source in sources}
 
@@ -132,35 +135,19 @@ def _rebuilding(
         rng = np.random.default_rng(derived_seed(settings.seed, *label))
         return build(simulators[label[1]](rng))
 
-    labels = [(source.parameters, source.name, k) for source in sources for k in range(count)]
-    tasks = [[Unit(position, label, label)] for position, label in enumerate(labels)]
-    return Job(settings, simulate_and_build), tasks, {}
+    return Job(settings, simulate_and_build)
 
 
-def _swapping(
-    job: FixedDesign, sources: list[Source], count: int
-) -> tuple[list[list[Unit]], Responses]:
-    like, settings = job.template, job.settings
-    n_values = len(sources) * count * sum(array.size for array in like.values())
-    if n_values > MAX_SIMULATED_VALUES:
-        raise ValueError(
-            f"These data sets would hold {n_values:,} values, and the limit is "
-            f"{MAX_SIMULATED_VALUES:,}. Lower n_datasets, or pass a build function, whose data "
-            "are not kept."
-        )
-    is_pooled = bool(job.pooled_models)
-    per_task = 1 if not is_pooled else BATCH if settings.criteria == ("evidence",) else SLOW_TASK
-    tasks, drawn = list[list[Unit]](), []
-    for place, source in enumerate(sources):
-        label = (source.parameters, source.name)
-        rng = np.random.default_rng(derived_seed(settings.seed, *label))
-        drawn.append(source.draw(count, like, rng))
-        # Without a pool, a task carries its own data set alone.
-        for rows in np.array_split(np.arange(count), -(-count // BATCH) if is_pooled else count):
-            batch = Batch((*label, int(rows[0])), {k: a[rows] for k, a in drawn[-1].items()})
-            units = [
-                Unit(place * count + k, (*label, k), (batch, row))
-                for row, k in enumerate(rows.tolist())
-            ]
-            tasks += map(list, batched(units, per_task))
-    return tasks, {name: np.concatenate([part[name] for part in drawn]) for name in like}
+def _simulated(job: FixedDesign, sources: list[Source], count: int) -> tuple[list[Unit], Responses]:
+    """The units, and all their responses in one array for each observed variable."""
+    like, n_units = job.template, len(sources) * count
+    check_simulated_values(n_units * sum(array.size for array in like.values()))
+    labels = [(source.parameters, source.name) for source in sources]
+    drawn = [
+        source.draw(count, like, np.random.default_rng(derived_seed(job.settings.seed, *label)))
+        for source, label in zip(sources, labels, strict=True)
+    ]
+    datasets = {name: np.concatenate([part[name] for part in drawn]) for name in like}
+    rows = ({name: array[k] for name, array in datasets.items()} for k in range(n_units))
+    parts = zip(labels, batched(rows, count), strict=True)
+    return [unit for label, part in parts for unit in job.add(label, part)], datasets

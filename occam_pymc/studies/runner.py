@@ -4,7 +4,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Generator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -14,7 +14,7 @@ from joblib.parallel import LokyBackend, get_active_backend
 
 from occam_pymc.fitting import one_thread
 
-SECONDS_WORTH_WORKERS = 8  # Each worker takes some seconds to import PyMC.
+SECONDS_WORTH_WORKERS = 6  # A worker takes about two seconds to import PyMC and compile.
 TRIAL_SECONDS = 1.5
 
 # PyTensor's settings and the compile cache belong to the process, and Dask workers have threads.
@@ -27,68 +27,77 @@ def check_cores(cores: int | None) -> None:
         raise ValueError(f"cores is {cores!r}. Pass a number from 1 up, or None for all cores.")
 
 
-def run[Task, Answer](
-    work: Callable[[Task], Answer], tasks: Sequence[Task], cores: int | None
-) -> Generator[Answer]:
-    """Yield the answers as they come, in any order. Closing the generator stops the workers.
+class Runner[Job]:
+    """Each process gets `job` once, and keeps what it compiles from one task to the next.
 
     With `cores=None`, work starts in this process, and stays here if it will soon be done.
     """
-    backend, chosen = get_active_backend()
-    n_jobs = effective_n_jobs(cores or chosen or -1)
-    is_local = isinstance(backend, LokyBackend)
-    ends: list[float] = []
-    done = 0
-    while is_local and done < len(tasks):
-        is_alone = n_jobs == 1 or done == len(tasks) - 1
-        if not is_alone and (cores or chosen or _is_long(ends, len(tasks) - done)):
-            break
-        ends = ends or [time.monotonic()]
-        yield _alone(work, tasks[done])
-        ends.append(time.monotonic())
-        done += 1
-    if done < len(tasks):
-        n_jobs = min(n_jobs, len(tasks) - done) if is_local else n_jobs
-        yield from _on_workers(work, tasks[done:], n_jobs)
+
+    def __init__(self, job: Job, cores: int | None, n_units: int) -> None:
+        backend, chosen = get_active_backend()
+        self.job, self._is_local = job, isinstance(backend, LokyBackend)
+        n_jobs = effective_n_jobs(cores or chosen or -1)
+        # Chosen once, because joblib replaces its workers when their number changes.
+        self.n_jobs = max(1, min(n_jobs, n_units)) if self._is_local else n_jobs
+        self._wants_workers = bool(cores or chosen)
+        self._started = time.monotonic()
+
+    def map[Task, Answer](
+        self, work: Callable[[Job, Task], Answer], tasks: Sequence[Task], batch_size: int = 1
+    ) -> Generator[Answer]:
+        """Yield the answers as they come, in any order. Closing the generator stops the workers."""
+        ends = [time.monotonic()]
+        self._wants_workers |= ends[0] - self._started > SECONDS_WORTH_WORKERS
+        for done, task in enumerate(tasks):
+            n_left = len(tasks) - done
+            self._wants_workers |= _is_long(ends, n_left)
+            if not self._is_local or (self._wants_workers and min(self.n_jobs, n_left) > 1):
+                yield from self._on_workers(work, tasks[done:], batch_size)
+                return
+            with _one_at_a_time, one_thread():
+                answer = work(self.job, task)
+            yield answer
+            ends.append(time.monotonic())
+
+    def _on_workers(
+        self, work: Callable[[Job, Any], Any], tasks: Sequence[Any], batch_size: int
+    ) -> Generator[Any]:
+        # Tasks differ a hundredfold in length, so joblib's growing batches would end unevenly.
+        parallel = Parallel(
+            self.n_jobs, return_as="generator_unordered", batch_size=batch_size, max_nbytes=None
+        )
+        packed = self._packed
+        answers = parallel(delayed(_unpack_and_run)(work, packed, task) for task in tasks)
+        try:
+            for answer in answers:  # noqa: UP028 (`yield from` would close it before the filter)
+                yield answer
+        finally:
+            with warnings.catch_warnings(action="ignore"):  # joblib reports what it cancels.
+                answers.close()
+
+    @cached_property
+    def _packed(self) -> bytes:
+        try:
+            return cloudpickle.dumps(self.job)
+        except Exception as error:
+            raise TypeError(
+                "The models or functions of this study cannot be sent to other processes "
+                f"({error}). Keep open files, locks and connections out of them, or pass cores=1."
+            ) from error
 
 
 def _is_long(ends: list[float], n_left: int) -> bool:
     """The first task also compiles, so it sets the pace only if it is long in itself."""
-    trial = TRIAL_SECONDS if len(ends) > 2 else SECONDS_WORTH_WORKERS
-    if not ends or ends[-1] - ends[0] < trial:
+    n_done = len(ends) - 1
+    if ends[-1] - ends[0] < (TRIAL_SECONDS if n_done > 1 else SECONDS_WORTH_WORKERS):
         return False
-    timed = ends[len(ends) > 2 :]
-    return n_left * (timed[-1] - timed[0]) / (len(timed) - 1) > SECONDS_WORTH_WORKERS
+    pace = (ends[-1] - ends[1]) / (n_done - 1) if n_done > 1 else ends[1] - ends[0]
+    return n_left * pace > SECONDS_WORTH_WORKERS
 
 
-def _on_workers(work: Callable[[Any], Any], tasks: Sequence[Any], n_jobs: int) -> Generator[Any]:
-    try:
-        packed = cloudpickle.dumps(work)
-    except Exception as error:
-        raise TypeError(
-            f"The models or functions of this study cannot be sent to other processes ({error}). "
-            "Keep open files, locks and connections out of them, or pass cores=1."
-        ) from error
-    parallel = Parallel(n_jobs, return_as="generator_unordered", max_nbytes=None)
-    answers = parallel(delayed(_unpack_and_run)(packed, task) for task in tasks)
-    try:
-        for answer in answers:  # noqa: UP028 (`yield from` would close it before the filter is set)
-            yield answer
-    finally:
-        with warnings.catch_warnings(action="ignore"):  # joblib reports what it cancels.
-            answers.close()
+_unpacked = lru_cache(maxsize=1)(cloudpickle.loads)
 
 
-def _alone[Task, Answer](work: Callable[[Task], Answer], task: Task) -> Answer:
+def _unpack_and_run(work: Callable[[Any, Any], Any], packed: bytes, task: Any) -> Any:
     with _one_at_a_time, one_thread():
-        return work(task)
-
-
-@lru_cache(maxsize=1)
-def _unpacked(packed: bytes) -> Callable[[Any], Any]:
-    """A worker keeps the study, and so its compiled models, from one task to the next."""
-    return cloudpickle.loads(packed)
-
-
-def _unpack_and_run(packed: bytes, task: Any) -> Any:
-    return _alone(lambda task: _unpacked(packed)(task), task)
+        return work(_unpacked(packed), task)

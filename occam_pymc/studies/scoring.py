@@ -1,7 +1,7 @@
 """Score every model on one unit of a study. Whatever goes wrong is recorded, not raised."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from occam_pymc.model_sets import Member, constants_of, data_of, read_models
 from occam_pymc.options import Options, derived_seed
 from occam_pymc.predictive.alignment import labels_by_model, predict
 from occam_pymc.predictive.tables import totals
+from occam_pymc.studies.runner import Runner
 from occam_pymc.target import CompiledModel
 from occam_pymc.target.compiled import flattened
 from occam_pymc.toolbox.fit_criteria import criteria_of
@@ -40,16 +41,33 @@ FINGERPRINT_POINTS = 8
 
 
 class Unit(NamedTuple):
-    """`label` seeds the unit's fits, and `content` is what its models are made from."""
+    """`label` seeds the unit's fits, and `content` is what its models are made from.
+
+    `known` holds the evidences that need no fit of their own.
+    """
 
     position: int
     label: tuple[Any, ...]
     content: Any
+    known: Mapping[str, Measurement] = {}
+
+    def seed_for(self, model: str, seed: int) -> int:
+        """One empty row makes pandas read participant 7 as 7.0, which must change nothing."""
+        label = (int(x) if isinstance(x, float) and x.is_integer() else x for x in self.label)
+        return derived_seed(seed, *label, model)
 
 
 class Scored(NamedTuple):
     rows: list[Row]
     draws: dict[str, Evidence]
+
+    @property
+    def position(self) -> int:
+        return self.rows[0]["unit"]
+
+    @property
+    def succeeded(self) -> bool:
+        return not any(row["error"] for row in self.rows)
 
 
 @dataclass(frozen=True)
@@ -85,28 +103,24 @@ class Job:
             )
         return read_models(models, self.settings.options)
 
-    def known(self, unit: Unit) -> Mapping[str, Measurement]:
-        """The evidences of this unit that need no fit of their own."""
-        return {}
+    def score_all(self, units: Sequence[Unit], cores: int | None) -> Generator[Scored]:
+        """In any order. Closing the generator stops the workers."""
+        return Runner(self, cores, len(units)).map(Job.score, units)
 
-    def __call__(self, units: Sequence[Unit]) -> dict[int, Scored]:
-        return {unit.position: self._score(unit) for unit in units}
-
-    def _score(self, unit: Unit) -> Scored:
+    def score(self, unit: Unit) -> Scored:
         settings, blank = self.settings, {**BLANK_ROW, "unit": unit.position}
         try:
             members, notices = self.members_and_notices(unit)
             read_probabilities(settings.prior_probabilities, list(members))
             labels = _loo_labels(members, settings.loo_by)
-            known = self.known(unit)
         except Exception as error:
             return Scored([{**blank, "error": _described(error)}], {})
         rows, evidences = {}, {}
         for name, member in members.items():
             row = rows[name] = {**blank, "model": name}
-            notes, seed = list(notices), derived_seed(settings.seed, *unit.label, name)
+            notes, seed = list(notices), unit.seed_for(name, settings.seed)
             try:
-                full = _score_model(member, known.get(name), settings, seed, row, notes)
+                full = _score_model(member, unit.known.get(name), settings, seed, row, notes)
                 if full is not None:
                     evidences[name] = full
                     notes += _score_predictions(name, full, labels, settings, row)

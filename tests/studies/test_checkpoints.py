@@ -40,7 +40,7 @@ def grid(**changes):
 
 
 @pytest.mark.parametrize(
-    ("study", "stop", "kept"), [(groups, 5, 2), (recovery, 13, 5), (grid, 2, 1)]
+    ("study", "stop", "kept"), [(groups, 5, 2), (recovery, 13, 6), (grid, 2, 1)]
 )
 def test_an_interrupted_study_resumes_to_the_same_result(study, stop, kept, fits, tmp_path):
     path, fits.stop = tmp_path / "study.nc", stop

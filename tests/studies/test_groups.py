@@ -107,6 +107,31 @@ def test_differing_parameter_shapes_are_reported():
         oc.compare_groups(build, data, "subject", **QUICK)
 
 
+@pytest.mark.parametrize("labels", [("s1", "S1"), ("s1", " s1\xa0"), (7, "7"), ("07", "7.0")])
+def test_labels_that_look_like_one_group_are_reported(labels):
+    data = DATA.head(6).assign(subject=np.repeat(np.array([*labels, "70"], dtype=object), 2))
+    with pytest.warns(oc.EvidenceWarning, match="labels of 2 of 3 groups .* differ only in"):
+        oc.compare_groups(build, data, "subject", **QUICK)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        DATA.reindex(range(14)),
+        DATA.convert_dtypes().reindex(range(14)),
+        DATA.astype({"subject": str}),
+        DATA.astype({"subject": pd.CategoricalDtype(range(9))}),
+        DATA.set_index("subject"),
+        DATA.sort_values("subject", ascending=False, kind="stable").set_axis([0] * 12),
+    ],
+    ids=["empty rows", "nullable", "text", "unused categories", "in the index", "reordered"],
+)
+def test_untidy_rows_give_the_same_evidences(data, result):
+    untidy = oc.compare_groups(lambda rows: build(rows.astype(int)), data, "subject", **QUICK)
+    np.testing.assert_array_equal(untidy.log_evidence, result.log_evidence)
+    assert untidy.warnings == ()
+
+
 def test_a_group_with_other_models_is_a_failure():
     def uneven(rows):
         return build(rows) if rows["subject"].iloc[0] else {"same": build(rows)["same"]}

@@ -6,6 +6,7 @@ from scipy import stats
 
 import occam_pymc as oc
 from occam_models import integration_models
+from occam_pymc.studies import fixed_design
 from tests.studies.rates import QUICK, exact, rate_models
 
 MODELS = rate_models([0, 0])
@@ -223,3 +224,16 @@ def test_equal_placeholders_under_other_labels_are_refused():
             pm.Binomial("y", 20, pm.Uniform("p", dims="task"), observed=[0, 0], dims="task")
     with pytest.raises(oc.ModelError, match="arrange"):
         oc.recover(models, **ONLY)
+
+
+def test_data_sets_get_their_own_fits_if_their_pool_fails(monkeypatch):
+    monkeypatch.setattr(fixed_design, "pooled_evidences", lambda *_: 1 / 0)
+    result = oc.recover(rate_models([0, 0]), n_datasets=10, criteria=["evidence"], **QUICK)
+    assert np.all(abs(result.log_evidence - exact(result.datasets["y"])) < 4 * result.se)
+
+
+def test_evidences_stay_with_their_data_sets_over_many_pools(monkeypatch):
+    monkeypatch.setattr(fixed_design, "BATCH", 12)
+    result = oc.recover(rate_models([0, 0]), n_datasets=45, criteria=["evidence"], **QUICK)
+    assert set(result._fits["method"]) == {"pool"}
+    assert np.all(abs(result.log_evidence - exact(result.datasets["y"])) < 4.5 * result.se)

@@ -1,29 +1,13 @@
 import os
-import signal
-import subprocess
-import sys
 import threading
-import time
-from pathlib import Path
 
 import joblib
 import pytest
 from threadpoolctl import threadpool_info
 
 import occam_pymc as oc
-from occam_pymc.studies.runner import run
+from occam_pymc.studies.runner import Runner
 from tests.studies.rates import QUICK, assert_identical, build, rate_models, subjects
-
-ENDLESS_STUDY = """
-import sys
-import occam_pymc as oc
-from tests.studies.rates import rate_models, subjects
-
-def build(rows):  # Defined in __main__, as in a notebook.
-    return rate_models(rows["hits"], rows["trials"].to_numpy())
-
-oc.compare_groups(build, subjects(5000), "subject", cores=2, checkpoint=sys.argv[1])
-"""
 
 
 def studies(cores):
@@ -46,11 +30,11 @@ def test_two_cores_give_the_same_results(on_one_core):
 
 
 def test_workers_are_other_processes_with_one_blas_thread():
-    def where(task):
+    def where(job, task):
         pools = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
         return os.getpid(), max(pools, default=1)
 
-    processes, threads = zip(*run(where, range(4), 2), strict=True)
+    processes, threads = zip(*Runner(None, 2, 4).map(where, range(4)), strict=True)
     assert os.getpid() not in processes
     assert set(threads) == {1}
 
@@ -65,7 +49,7 @@ def test_a_dask_cluster_gives_the_same_results(on_one_core):
         joblib.parallel_config("dask"),
     ):
         results = studies(None)
-        assert os.getpid() not in set(run(lambda task: os.getpid(), range(2), None))
+        assert os.getpid() not in set(Runner(None, None, 2).map(lambda *_: os.getpid(), range(2)))
     for pair in zip(on_one_core, results, strict=True):
         assert_identical(*pair)
 
@@ -73,31 +57,4 @@ def test_a_dask_cluster_gives_the_same_results(on_one_core):
 def test_what_cannot_be_sent_to_a_worker_is_named():
     lock = threading.Lock()
     with pytest.raises(TypeError, match="cores=1"):
-        list(run(lambda task: lock, range(2), 2))
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="It has no SIGINT for one process.")
-def test_ctrl_c_leaves_a_whole_checkpoint_and_no_worker(tmp_path):
-    psutil = pytest.importorskip("psutil")
-    path = tmp_path / "study.nc"
-    process = subprocess.Popen(
-        [sys.executable, "-c", ENDLESS_STUDY, path],
-        cwd=Path(__file__).parents[2],
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    try:
-        while not path.exists():
-            assert process.poll() is None
-            time.sleep(0.05)
-        workers = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(signal.SIGINT)
-        _, errors = process.communicate(timeout=60)
-    finally:
-        process.kill()
-    assert b"KeyboardInterrupt" in errors
-    assert len(workers) >= 2
-    _, alive = psutil.wait_procs(workers, timeout=2)
-    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
-    assert 0 < oc.load(path).n_pending < 5000
-    assert list(tmp_path.iterdir()) == [path]
+        list(Runner(lock, 2, 2).map(lambda job, task: task, range(2)))

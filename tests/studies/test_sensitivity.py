@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -41,6 +43,14 @@ def test_values_of_any_kind_reach_build_and_finished_evidences_are_reused():
     assert seen == [None, (2, 5), {"cue": 3}]
     assert list(result.index) == ["None", "(2, 5)", "{'cue': 3}"]
     assert set(result.log_evidence["same"]) == {same.log_evidence}
+
+
+def test_a_seed_fixes_the_result_for_values_that_print_their_address():
+    def study(shapes):
+        return oc.sensitivity(lambda shape: build(shape()), {"shape": shapes}, **QUICK).log_evidence
+
+    first, second = ([partial(lambda: 1), partial(lambda: 2)] for _ in range(2))
+    assert study(first).equals(study(second))
 
 
 def test_a_lead_within_the_error_is_not_clear():
