@@ -8,22 +8,15 @@ import numpy as np
 from occam_pymc.arrays import Array, effective_size, normalised, resample
 from occam_pymc.estimators.block_proposal import BlockProposal, fit_blocks
 from occam_pymc.estimators.blocks import Blocks, find_blocks, one_block
-from occam_pymc.estimators.bridge import (
-    AIM,
-    Bridge,
-    PosteriorSide,
-    bridge_doubts,
-    bridge_to_precision,
-)
+from occam_pymc.estimators.bridge import Bridge, PosteriorSide, bridge_doubts
 from occam_pymc.estimators.chains import Chains, effective_draws, variance_of_mean
 from occam_pymc.estimators.effort import CHAINS, first_effort
 from occam_pymc.estimators.joint_proposal import JointProposal
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.modes import lost_modes, search_cost
 from occam_pymc.estimators.moves import Sweep
-from occam_pymc.estimators.population_bridge import Weigher
+from occam_pymc.estimators.population_bridge import Weigher, final_proposal
 from occam_pymc.estimators.proposal import fit_proposal, has_funnel_shape
-from occam_pymc.estimators.refine import refine
 from occam_pymc.estimators.result import Result
 from occam_pymc.estimators.running import running_estimate
 from occam_pymc.estimators.smc import next_temperature
@@ -150,28 +143,19 @@ def _thinned(draws: Array, most: float) -> Array:
 def _with_mixture(
     meter: Meter, fitted: Array, held: Array, target_se: float, rng: np.random.Generator
 ) -> Bridge:
-    target, effort, aim = meter.target, first_effort(meter, target_se), AIM * target_se
+    target, effort = meter.target, replace(first_effort(meter, target_se), rounds=2)
     proposal = fit_proposal(
         target, fitted, np.full(len(fitted), 0.5), 2, funnel=has_funnel_shape(target)
     )
     population = Sweep(
         meter.evaluate(_thinned(fitted[None], min(effort.particles, meter.remaining / 16))[0])
     )
-    refined = refine(meter, population, proposal, aim, effort.proposal_draws, rng, min_rounds=2)
-    planned = effort.planned_draws(refined.weight_variance / aim**2)
+    _, covering, planned = final_proposal(meter, population, proposal, effort, target_se, rng)
+    weigh = Weigher(meter, covering, rng)
     held = _thinned(held, min(4000, planned / 2, meter.remaining / 4))
     points = held.reshape(-1, target.dimension)
-    log_weights = meter.evaluate(points).log_density() - refined.proposal.log_density(points)
-    side = _side(log_weights.reshape(held.shape[:2]), planned)
-    return bridge_to_precision(
-        meter,
-        Weigher(meter, refined.proposal, rng),
-        side,
-        target.dimension,
-        planned,
-        target_se,
-        rng,
-    )
+    side = _side(weigh.at(meter.evaluate(points)).reshape(held.shape[:2]), planned)
+    return weigh.bridge(side, planned, target_se)
 
 
 def _with_blocks(

@@ -1,5 +1,7 @@
 """Bridge sampling from a population of particles that has reached the posterior."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from occam_pymc.arrays import Array, effective_size, resample
@@ -7,8 +9,10 @@ from occam_pymc.estimators.bridge import AIM, Bridge, PosteriorSide, bridge_to_p
 from occam_pymc.estimators.effort import CHAINS, Effort
 from occam_pymc.estimators.meter import Meter, Particles
 from occam_pymc.estimators.moves import Sweep, sweep
+from occam_pymc.estimators.patched_proposal import PatchedProposal
 from occam_pymc.estimators.proposal import Proposal
-from occam_pymc.estimators.refine import refine
+from occam_pymc.estimators.refine import Refined, refine
+from occam_pymc.estimators.scouts import patch_gaps
 from occam_pymc.estimators.smc import drift
 
 KEPT_DRAWS = 4096
@@ -18,7 +22,7 @@ REMEMBERED_DRAWS = 2**16
 class Weigher:
     """Turns uniforms and normals into log weights, and remembers the first of its draws."""
 
-    def __init__(self, meter: Meter, proposal: Proposal, rng: np.random.Generator) -> None:
+    def __init__(self, meter: Meter, proposal: PatchedProposal, rng: np.random.Generator) -> None:
         self._meter, self._proposal, self._rng = meter, proposal, rng
         self.points: list[Array] = []
         self.log_weights: list[Array] = []
@@ -33,6 +37,13 @@ class Weigher:
     def at(self, draws: Particles) -> Array:
         return draws.log_density() - self._proposal.log_density(draws.points)
 
+    def bridge(self, posterior: PosteriorSide, planned: float, target_se: float) -> Bridge:
+        meter = self._meter
+        bridge = bridge_to_precision(
+            meter, self, posterior, meter.target.dimension, planned, target_se, self._rng
+        )
+        return replace(bridge, unreached=max(bridge.unreached, self._proposal.unreached))
+
     def resampled(self, count: int) -> Array | None:
         """Posterior draws, if the weights are worth about that many. Repeats stay side by side."""
         log_weights = np.concatenate(self.log_weights)
@@ -40,6 +51,26 @@ class Weigher:
             return None
         order = self._rng.permutation(len(log_weights))
         return np.concatenate(self.points)[order[resample(log_weights[order], count, self._rng)]]
+
+
+def final_proposal(
+    meter: Meter,
+    population: Sweep,
+    proposal: Proposal,
+    effort: Effort,
+    target_se: float,
+    rng: np.random.Generator,
+) -> tuple[Refined, PatchedProposal, float]:
+    """The proposal refined, the same with its gaps patched, and how many draws to plan for."""
+    aim = AIM * target_se
+    refined = refine(meter, population, proposal, aim, effort.proposal_draws, rng, effort.rounds)
+    # A population that had to grow marks a shape that a mixture follows badly.
+    is_awkward = len(population.particles) > effort.particles or refined.weight_variance > 1
+    planned = effort.planned_draws(refined.weight_variance / aim**2)
+    covering = PatchedProposal(refined.proposal)
+    if is_awkward:
+        covering = patch_gaps(meter, refined, effort.particles // 2, planned, target_se, rng)
+    return refined, covering, planned
 
 
 def refine_and_bridge(
@@ -51,23 +82,19 @@ def refine_and_bridge(
     rng: np.random.Generator,
 ) -> tuple[Bridge, Array, float]:
     """The bridge, posterior draws as chains, and the population's drift in standard errors."""
-    aim = AIM * target_se
-    refined = refine(meter, population, proposal, aim, effort.proposal_draws, rng, effort.rounds)
-    planned = effort.planned_draws(refined.weight_variance / aim**2)
+    refined, covering, planned = final_proposal(meter, population, proposal, effort, target_se, rng)
     wanted = min(KEPT_DRAWS, 4 * len(population.particles))
     n_states = 2 if planned / (1 + refined.weight_variance) > wanted else 4
     states = _posterior_states(
         meter, refined.population, refined.proposal, n_states, planned, effort.care, rng
     )
 
-    weigh = Weigher(meter, refined.proposal, rng)
+    weigh = Weigher(meter, covering, rng)
     # Particles under-cover the tails, which biases a bridge that leans on them as on equals.
     # At this worth they only cap the rare huge weight, and the bias stays far below the error.
     log_weights = np.transpose([weigh.at(state) for state in states])
     side = PosteriorSide(log_weights, np.sqrt(planned) / 8, _variance_over_chains)
-    bridge = bridge_to_precision(
-        meter, weigh, side, meter.target.dimension, planned, target_se, rng
-    )
+    bridge = weigh.bridge(side, planned, target_se)
 
     if (draws := weigh.resampled(wanted)) is None:
         # A particle's states stay side by side, so that ArviZ's ESS sees their correlation.

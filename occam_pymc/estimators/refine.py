@@ -15,11 +15,12 @@ MAX_FITTED_POINTS = 24_000
 
 @dataclass(frozen=True)
 class Refined:
-    """`weight_variance` is the relative variance of one importance weight."""
+    """`weight_variance` is the relative variance of one importance weight, seen in `draws`."""
 
     proposal: Proposal
     weight_variance: float
     population: Sweep
+    draws: Particles | None = None
 
 
 def refine(
@@ -37,7 +38,6 @@ def refine(
     count, size, funnel = 2 * chains, len(proposal.mixture), len(proposal.warps) > 1
     fitted, proposal = proposal, proposal.defended()
     best = Refined(proposal, np.inf, population)
-    asked_rounds = min_rounds
     points, weights = np.empty((0, target.dimension)), np.empty(0)
     for round_ in range(MAX_ROUNDS + min_rounds):
         if meter.remaining < reserve + count + chains:
@@ -48,13 +48,10 @@ def refine(
         variance = _weight_variance(log_weights, population.particles, proposal)
         # An older score may have been luck, so the newer proposal gets the benefit of the doubt.
         if variance < 1.3 * best.weight_variance or round_ <= min_rounds:
-            best = Refined(proposal, variance, population)
+            best = Refined(proposal, variance, population, draws)
         # Far from Gaussian, one refit leaves gaps in the tails. A second is cheap for small data.
         if round_ == 0 and variance > 0.5 and free_draws > 16 * count:
             min_rounds = max(min_rounds, 2)
-        # A shape that was slow to sample and still fits badly has arms that take rounds to follow.
-        if round_ == min_rounds == asked_rounds > 2 and variance > 1:
-            min_rounds += 2
         needed = best.weight_variance / target_se**2
         if round_ >= min_rounds and needed < max(free_draws, 4 * (meter.used - start)):
             break
@@ -81,7 +78,7 @@ def refine(
         fitted = fit_proposal(target, *sample, size, fitted, funnel, steps=min(3 + 2 * round_, 9))
         size, proposal = len(fitted.mixture), fitted.defended()
         count = min(int(count * (1.7 if round_ else 1)), 2**17)
-    return Refined(best.proposal, min(best.weight_variance, 1e4), population)
+    return Refined(best.proposal, min(best.weight_variance, 1e4), population, best.draws)
 
 
 def _weight_variance(log_weights: Array, posterior: Particles, proposal: Proposal) -> float:
