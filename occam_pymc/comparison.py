@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-from arviz_stats.utils import ELPDData
 
 from occam_pymc.arrays import normalised
 from occam_pymc.averaging import AcrossModels
-from occam_pymc.evidences import Estimate, Evidence, announce, evidence_of, progress_bar
+from occam_pymc.evidences import (
+    Estimate,
+    Evidence,
+    announce,
+    check_room_to_store,
+    evidence_of,
+    progress_bar,
+)
 from occam_pymc.model_sets import constants_of, data_of, read_models
 from occam_pymc.options import Seed, derived_seed, read_options, resolve_seed
 from occam_pymc.predictive.alignment import Predictions, labels_by_model, predict
@@ -109,7 +115,7 @@ class Comparison(Presentable, AcrossModels):
             )
         return (*messages, *self._predictions.notes)
 
-    def _arviz_table(self, kind: type[ELPDData]) -> pd.DataFrame:
+    def _arviz_table(self, kind: str) -> pd.DataFrame:
         scores = {name: self._predictions.scores[name] for name in self._predictions.paired}
         sizes = next(iter(self.evidences.values())).idata["posterior"].sizes
         return arviz_table(scores, kind, sizes["chain"] * sizes["draw"])
@@ -157,6 +163,9 @@ def compare(
     if loo_by is not None:
         data = {name: data_of(member) for name, member in members.items()}
         labels = labels_by_model(data, {n: constants_of(m) for n, m in members.items()}, loo_by)
+    for member in members.values():
+        if not isinstance(member, Evidence):
+            check_room_to_store(member, settings)
     evidences = {}
     for name, member in members.items():
         if not isinstance(member, Evidence):

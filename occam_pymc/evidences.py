@@ -15,13 +15,16 @@ from occam_pymc.arrays import Array
 from occam_pymc.errors import EvidenceWarning
 from occam_pymc.fitting import Fit, fit_model
 from occam_pymc.inference_data import LARGEST_STORED, inference_data
+from occam_pymc.memory import check_memory
 from occam_pymc.options import Options, Seed, derived_seed, resolve_seed
 from occam_pymc.presentable import Presentable
 from occam_pymc.target import CompiledModel, compile_model
 from occam_pymc.target.normalisation import improper_fingerprint
 from occam_pymc.target.observations import Observations, read_observations
+from occam_pymc.target.variables import computable, evaluate_at
 
 SECONDS_BEFORE_PROGRESS = 2
+FEW_DRAWS = 1000  # A fit on large data keeps about this many, and others keep more.
 
 
 @dataclass(frozen=True)
@@ -135,9 +138,27 @@ def evidence(
     )
     seed = resolve_seed(random_seed)
     compiled = compile_model(model, "The model", options.potentials, options.improper)
+    if idata is None:
+        check_room_to_store(compiled, options)
     result = evidence_of(compiled, options, seed, idata)
     announce(result, compiled.label)
     return result
+
+
+def check_room_to_store(model: CompiledModel, options: Options, draws: int = FEW_DRAWS) -> None:
+    """Refuse `store_all=True` if the arrays of this many draws cannot fit in memory."""
+    if not options.store_all:
+        return
+    rng = np.random.default_rng(0)
+    named = computable(model, model.graph.free + model.graph.deterministics)
+    with np.errstate(all="ignore"):
+        arrays = evaluate_at(model, named, model.start.draw(1, rng), rng) if named else []
+    size = model.n_observed_values + sum(array.size for array in arrays if array is not None)
+    check_memory(
+        2 * 8 * size * draws,  # An array is held twice while its chunks are joined.
+        f"{model.label} has {size:,} values to store for each draw, and {draws:,} draws",
+        "Leave out store_all=True. The evidence, LOO and WAIC do not need it.",
+    )
 
 
 def progress_bar(label: str, options: Options) -> tqdm:
@@ -161,6 +182,7 @@ def evidence_of(
 
 def evidence_from(fit: Fit, options: Options, seed: int) -> Evidence:
     result = fit.result
+    check_room_to_store(fit.model, options, len(fit.points))
     rng = np.random.default_rng(derived_seed(seed, "idata"))
     idata, left_out = inference_data(fit, options.store_all, rng)
     messages = [*result.doubts, *result.cautions, *result.notes]

@@ -12,8 +12,7 @@ if TYPE_CHECKING:
 usual_transform = _default_transform
 
 # The kinds of score, as ArviZ spells them.
-LOO: Any = "loo"
-WAIC: Any = "waic"
+LOO, WAIC = "loo", "waic"
 
 
 def elpd_data(kind: str, **fields: Any) -> "ELPDData":

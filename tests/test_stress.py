@@ -1,4 +1,4 @@
-"""Studies in processes of their own: interrupted, short of memory, or sharing a compile cache."""
+"""Jobs in processes of their own: interrupted, short of memory, or sharing a compile cache."""
 
 import os
 import signal
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pymc as pm
 import pytest
 
 import occam_pymc as oc
@@ -17,6 +18,7 @@ from tests.studies.rates import QUICK, assert_identical, build, rate_models, sub
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Signals and caps differ.")
 
+QUIET = {"random_seed": 1, "progressbar": False}
 STUDIES = {
     "groups": lambda **options: oc.compare_groups(build, subjects(30), "subject", **options),
     "recovery": lambda **options: oc.recover(rate_models([0, 0]), n_datasets=30, **options),
@@ -32,26 +34,17 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 STUDIES[sys.argv[1]](**QUICK | {"cores": 2}, checkpoint=sys.argv[2])
 """
 CAPPED = """
-import resource
-import numpy as np, psutil
-import occam_pymc as oc
-from tests.studies.rates import QUICK, build, rate_models, subjects
+import resource, sys, types
+import psutil
+import tests.test_stress as jobs
 
-cap = psutil.Process().memory_info().vms + 1_000_000_000
+# A machine with a gigabyte to spare: work that is not refused ends in a MemoryError.
+cap = psutil.Process().memory_info().vms + 10**9
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-small, wide = rate_models([0, 0]), rate_models(np.zeros(1000, int))
-tall = {"same": wide["same"]}
-many = subjects(1_000_001)
-for study in [
-    lambda: oc.recover(small, n_datasets=10**7),
-    lambda: oc.recover(build, generators={"a": print}, n_datasets=10**9),
-    lambda: oc.recover(wide, n_datasets=10**5),
-    lambda: oc.sensitivity(build, dict.fromkeys("abc", range(1000))),
-    lambda: oc.compare_groups(build, many, "subject"),
-    lambda: oc.recover(tall, n_datasets=30_000, keep_draws=True, **QUICK),
-]:
+psutil.virtual_memory = lambda: types.SimpleNamespace(total=10**9)
+for job, *_ in getattr(jobs, sys.argv[1]):
     try:
-        study()
+        print(job())
     except ValueError as error:
         print(error)
 """
@@ -62,6 +55,73 @@ from tests.studies.rates import rate_models
 result = oc.evidence(rate_models([3, 9])["different"], method="nuts", random_seed=1)
 print(result.log_evidence, result.se)
 """
+
+
+def normal_model(observations=5, parameters=1, curve=1):
+    with pm.Model() as model:
+        mean = pm.Normal("means", shape=parameters).sum()
+        pm.Deterministic("curve", mean * np.arange(curve))
+        pm.Normal("y", mean, observed=np.linspace(-2, 2, observations))
+    return model
+
+
+def normal_evidence(store_all=False, **sizes):
+    return oc.evidence(normal_model(**sizes), store_all=store_all, **QUIET)
+
+
+def second_of_two(store_all=False, **sizes):
+    models = {"small": normal_model(), "large": normal_model(**sizes)}
+    return oc.compare(models, store_all=store_all, **QUIET)
+
+
+def recovery(cells, **options):
+    return oc.recover(rate_models(np.zeros(cells, int)), **options)
+
+
+# Each job, and the size and the cure that it must be answered with.
+LARGE_STUDIES = [
+    (lambda: recovery(2, n_datasets=10**7), "20,000,000 data sets", "Lower n_datasets"),
+    (lambda: recovery(1000, n_datasets=10**5), "200,000,000 values", "Lower n_datasets"),
+    (
+        lambda: recovery(2, n_datasets=50_000, keep_draws=True, **QUICK),
+        "draws of 100,000 data sets",
+        "Leave out keep_draws",
+    ),
+    (
+        lambda: oc.recover(build, generators={"a": print}, n_datasets=10**9),
+        "1,000,000,000 data sets",
+        "Lower n_datasets",
+    ),
+    (
+        lambda: oc.sensitivity(build, dict.fromkeys("abc", range(1000))),
+        "1,000,000,000 grid points",
+        "coarser grid",
+    ),
+    (lambda: oc.compare_groups(build, subjects(1_000_001), "subject"), "1,000,001 groups", "by="),
+]
+LARGE_MODELS = [
+    (lambda: normal_evidence(parameters=10**9), "1,000,000,000 parameters", "integrate latent"),
+    (lambda: second_of_two(parameters=5001), "'large' has 5,001 parameters", "integrate latent"),
+    (lambda: normal_evidence(observations=5_000_001), "5,000,001 observed values", "Pool trials"),
+    (
+        lambda: normal_evidence(observations=10**6, store_all=True),
+        "1,000,002 values to store for each draw, and 1,000 draws",
+        "Leave out store_all",
+    ),
+    (
+        lambda: second_of_two(curve=10**6, store_all=True),
+        "'large' has 1,000,006 values to store for each draw, and 1,000 draws",
+        "Leave out store_all",
+    ),
+    # This one would fit with few draws, so only the finished fit shows that it does not.
+    (lambda: normal_evidence(curve=50_000, store_all=True), "50,006 values", "Leave out store_all"),
+    (lambda: normal_evidence(curve=10**6).idata.attrs, "curve: above 16,777,216", "store_all=True"),
+    (
+        lambda: normal_evidence(observations=250_000).plot("predictions"),
+        "250,000 observations",
+        "part of the data",
+    ),
+]
 
 
 @contextmanager
@@ -111,18 +171,11 @@ def test_ctrl_c_leaves_no_worker_and_a_checkpoint_that_resumes(name, send, tmp_p
     assert_identical(STUDIES[name](**QUICK, checkpoint=path), STUDIES[name](**QUICK))
 
 
-def test_studies_too_large_for_memory_are_refused_with_their_size():
-    with started(CAPPED) as process:
+@pytest.mark.parametrize("name", ["LARGE_STUDIES", "LARGE_MODELS"])
+def test_jobs_too_large_for_memory_are_answered_with_their_size_and_a_cure(name):
+    with started(CAPPED, name) as process:
         messages = output_of(process).splitlines()
-    expected = [
-        ("20,000,000 data sets", "Lower n_datasets"),
-        ("1,000,000,000 data sets", "Lower n_datasets"),
-        ("200,000,000 values", "Lower n_datasets"),
-        ("1,000,000,000 grid points", "coarser grid"),
-        ("1,000,001 groups", "by="),
-        ("draws of 30,000 data sets", "Leave out keep_draws"),
-    ]
-    for message, (size, cure) in zip(messages, expected, strict=True):
+    for message, (_, size, cure) in zip(messages, globals()[name], strict=True):
         assert size in message
         assert cure in message
 

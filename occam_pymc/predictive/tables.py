@@ -1,7 +1,6 @@
 """Pointwise scores as the totals and differences of a comparison, and as ArviZ's tables."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,7 +48,7 @@ def totals(scores: Mapping[str, pd.DataFrame], paired: list[str]) -> pd.DataFram
     return pd.DataFrame(list(rows.values()), index=list(rows), columns=columns)
 
 
-def arviz_table(scores: Mapping[str, pd.DataFrame], kind: Any, n_draws: int) -> pd.DataFrame:
+def arviz_table(scores: Mapping[str, pd.DataFrame], kind: str, n_draws: int) -> pd.DataFrame:
     """`az.compare` on paired scores, never rounded. It is empty without two such models."""
     from arviz_stats import compare  # Slow to import.
 

@@ -7,6 +7,7 @@ import numpy as np
 from occam_pymc.arrays import Array
 from occam_pymc.errors import ModelError
 from occam_pymc.evidences import Evidence
+from occam_pymc.memory import check_memory
 from occam_pymc.options import derived_seed
 from occam_pymc.prior_routes import draw_from_prior
 from occam_pymc.target.simulation import simulate, values_at
@@ -29,6 +30,11 @@ def predicted_responses(result: Evidence, position: int) -> Array:
         return stored_draws(result, "posterior_predictive", variable.name)
     rng = np.random.default_rng(derived_seed(result.random_seed, "predictions"))
     count = _affordable(variable.values.size)
+    check_memory(
+        3 * variable.values.nbytes * count,  # Pooling them makes two copies.
+        f"{count:,} predictions of {variable.values.size:,} observations",
+        "Plot a fit to part of the data, or pool trials into counts.",
+    )
     points = fit.points[np.resize(rng.permutation(len(fit.points)), count)]
     try:
         simulated = simulate(fit.model, values_at(fit.model, points, rng), count, rng)
