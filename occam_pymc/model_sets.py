@@ -1,6 +1,6 @@
 """Read a dict of models, and check before any work that they can be compared."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -25,27 +25,34 @@ def read_models(models: Mapping[str, pm.Model | Evidence], options: Options) -> 
         raise TypeError(
             'models must be a dict of names and models, such as {"FLMP": flmp, "LIM": lim}.'
         )
-    members: dict[str, Member] = {}
-    roles, used = options.potentials or {}, set[str]()
+    if unnamed := [name for name in models if not isinstance(name, str)]:
+        raise TypeError(f"The name {unnamed[0]!r} is not text. Name each model with a string.")
+    live = {name: model for name, model in models.items() if not isinstance(model, Evidence)}
+    members = {**models, **compile_models(live, options.potentials, options.improper)}
+    check_same_data({name: data_of(member) for name, member in members.items()})
+    _check_same_improper_priors(members)
+    for name in live:
+        unknown_mass(members[name])  # It refuses an undeclared improper prior.
+    return members
+
+
+def compile_models(
+    models: Mapping[str, pm.Model],
+    roles: Mapping[str, str] | None,
+    improper: Collection[str] = (),
+    label: Callable[[str], str] = "Model {!r}".format,
+) -> dict[str, CompiledModel]:
+    """Each model takes those of the `roles` that name its own Potentials."""
+    compiled, roles, used = {}, roles or {}, set[str]()
     for name, model in models.items():
-        if not isinstance(name, str):
-            raise TypeError(f"The name {name!r} is not text. Name each model with a string.")
-        if isinstance(model, Evidence):
-            members[name] = model
-            continue
         own = {p.name: roles[p.name] for p in getattr(model, "potentials", ()) if p.name in roles}
-        members[name] = compile_model(model, f"Model {name!r}", own, options.improper)
+        compiled[name] = compile_model(model, label(name), own, improper)
         used.update(own)
     if unused := sorted(set(roles) - used):
         raise ModelError(
             f"No model has a Potential {unused[0]!r}, which potentials= names. Check its spelling."
         )
-    check_same_data({name: data_of(member) for name, member in members.items()})
-    _check_same_improper_priors(members)
-    for member in members.values():
-        if isinstance(member, CompiledModel):
-            unknown_mass(member)  # It refuses an undeclared improper prior.
-    return members
+    return compiled
 
 
 def data_of(member: Member) -> Observations:

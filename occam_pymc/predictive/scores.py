@@ -1,6 +1,7 @@
 """Each observation's or group's LOO and WAIC score, with refits where weighting fails."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -81,12 +82,12 @@ def fit_scores(
     model, points = fit.model, fit.points
     step = max(1, ELEMENTS_AT_ONCE // groups.shape[1])
 
-    def chunks() -> Iterator[Array]:
-        for start in range(0, len(points), step):
-            report(len(points[start : start + step]))
-            yield groups @ model.pointwise(points[start : start + step])
+    @lru_cache(maxsize=1)  # Small data are one chunk, which smoothing reads a second time.
+    def chunk(start: int) -> Array:
+        report(len(points[start : start + step]))
+        return groups @ model.pointwise(points[start : start + step])
 
-    scores = importance_scores(chunks, len(points))
+    scores = importance_scores(lambda: map(chunk, range(0, len(points), step)), len(points))
     rng = np.random.default_rng(derived_seed(seed, "loo"))
     bounding = _bound_the_posterior(fit, groups, step, rng)
     # WAIC for single observations keeps its usual meaning, given each one's own parameters.

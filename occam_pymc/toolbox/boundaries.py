@@ -57,5 +57,5 @@ def _twin(restricted: Search, full: Search) -> tuple[Optimum, float] | None:
             return terms
         return np.vstack([terms, 10 * (full.responses.expected_values(points) - means) / unit])
 
-    twin = full.maximise(lambda points: -100 * np.log1p((misses(points) ** 2).sum(axis=0)))
+    twin = full.maximise(lambda points: -100 * np.log1p(full.sum_of_squares(misses, points)))
     return twin, float(np.abs(misses(twin.point[None])).max())

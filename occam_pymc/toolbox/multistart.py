@@ -38,12 +38,17 @@ class Optimum:
 
 
 class Landscape:
-    """A function of folded coordinates, with `candidates` to start from where it is finite."""
+    """A function of folded coordinates, with `candidates` to start from and their `heights`."""
 
     def __init__(
-        self, objective: Objective, candidates: Array, folding: Folding, target: Target
+        self,
+        objective: Objective,
+        candidates: Array,
+        heights: Array,
+        folding: Folding,
+        target: Target,
     ) -> None:
-        self._objective, self._candidates = objective, candidates
+        self._objective, self._candidates, self._heights = objective, candidates, heights
         self._folding, self._target = folding, target
         self._bounded = folding.periodic(target.dimension)
         spread = np.ptp(np.percentile(candidates, [20, 80], axis=0), axis=0)
@@ -81,7 +86,7 @@ class Landscape:
         affordable = ELEMENTS_PER_STEP / (self._target.dimension * self._target.cost)
         count = n_starts or int(np.clip(affordable, FEWEST_STARTS, MOST_STARTS))
         # The best draws, and others as they come, in case the best all lie in one basin.
-        ranked = np.argsort(-self._objective(self._candidates))
+        ranked = np.argsort(-self._heights)
         queue = np.c_[ranked, np.arange(len(ranked))].ravel()
         queue = self._candidates[queue[np.sort(np.unique(queue, return_index=True)[1])]]
         summits = self._climb(queue[:count])

@@ -1,5 +1,6 @@
 """The best point inside a prior's support, which lends the search its starts and nothing else."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +19,7 @@ from occam_pymc.toolbox.multistart import Landscape, Optimum
 
 MAX_PARAMETERS = 500
 SCREENED = 512
+ELEMENTS_AT_ONCE = 2**17
 # A density this far above 1 / (the data's range) has collapsed onto a value, unless it has a
 # rounded peak there. A peak as narrow as the rounding of the data does not count.
 LOG_SPIKE, LOG_ROUNDING = 10.0, 30.0
@@ -88,12 +90,14 @@ class Search:
         return self.model.log_sum(points, self.model.likelihood_terms)
 
     def squared_error(self, points: Array) -> Array:
-        values, step = self.responses.values, max(1, 2**20 // len(self.responses.values))
-        errors = (
-            self.responses.expected_values(points[k : k + step]) - values[:, None]
-            for k in range(0, len(points), step)
-        )
-        return np.concatenate([np.einsum("ij,ij->j", error, error) for error in errors])
+        values = self.responses.values[:, None]
+        return self.sum_of_squares(lambda p: self.responses.expected_values(p) - values, points)
+
+    def sum_of_squares(self, errors: Callable[[Array], Array], points: Array) -> Array:
+        """`errors` has a column for each point, as long as the data, so it gets few at a time."""
+        step = max(1, ELEMENTS_AT_ONCE // self.model.n_observed_values)
+        parts = (errors(points[k : k + step]) for k in range(0, len(points), step))
+        return np.concatenate([np.einsum("ij,ij->j", part, part) for part in parts])
 
     def on_edge(self, optimum: Optimum) -> list[str]:
         """The variables with a value on a bound, or with two ordered values that tie."""
@@ -145,7 +149,8 @@ class Search:
         if not self._dimension:
             nothing = candidates[0]
             return Optimum(nothing, nothing, np.empty((0, 0)), heights[0], nothing > 0, True, 1, ())
-        landscape = Landscape(objective, candidates, self.folding, self.model.target())
+        heights = heights[np.isfinite(heights)]
+        landscape = Landscape(objective, candidates, heights, self.folding, self.model.target())
         return landscape.highest(self._n_starts, self._rng)
 
     def _has_collapsed(self, optimum: Optimum) -> bool:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from occam_pymc.errors import EvidenceWarning, ModelError
-from occam_pymc.model_sets import read_models
+from occam_pymc.errors import EvidenceWarning
+from occam_pymc.model_sets import compile_models, read_models
 from occam_pymc.options import Options, derived_seed
 from occam_pymc.same_data import check_same_data
-from occam_pymc.target import CompiledModel, compile_model
+from occam_pymc.target import CompiledModel
 from occam_pymc.target.observations import describe_data
 
 type Roles = Mapping[str, str] | None
@@ -30,15 +30,9 @@ def named(models: Any) -> dict[str, Any]:
 
 def compile_all(models: Mapping[str, pm.Model], roles: Roles) -> dict[str, CompiledModel]:
     """For the tools that give the prior no weight, and so do not mind an improper one."""
-    compiled, unused = {}, set(roles or {})
-    for name, model in models.items():
-        present = {potential.name for potential in getattr(model, "potentials", ())}
-        own = {key: role for key, role in (roles or {}).items() if key in present}
-        label = "The model" if name == LONE_NAME else f"Model {name!r}"
-        compiled[name], unused = compile_model(model, label, own), unused - present
-    if unused:
-        raise ModelError(f"potentials= names {min(unused)!r}, but no model has such a Potential.")
-    return compiled
+    return compile_models(
+        models, roles, label=lambda name: "The model" if name == LONE_NAME else f"Model {name!r}"
+    )
 
 
 def compile_rivals(models: Mapping[str, pm.Model], roles: Roles) -> dict[str, CompiledModel]:
