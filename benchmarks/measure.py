@@ -21,14 +21,15 @@ OURS = "occam_pymc"
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
-def command_line(description, seeds):
-    """A parser with `--seeds`. From here on, this process and its children use one thread."""
+def command_line(description, seeds=None):
+    """A parser, with `--seeds` if given. From here on, all processes use one thread."""
     os.environ.update(ONE_THREAD)
     threadpool_limits(1)
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--seeds", type=int, default=seeds)
+    if seeds:
+        parser.add_argument("--seeds", type=int, default=seeds)
     return parser
 
 

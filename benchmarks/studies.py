@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pymc as pm
 
 import occam_pymc as oc
@@ -59,12 +60,20 @@ def listeners(arguments: argparse.Namespace) -> None:
 
 
 def cores(arguments: argparse.Namespace) -> None:
-    (one, alone), (two, shared) = (
-        timed(lambda n=n: experiment(arguments.datasets, cores=n), time.perf_counter)
-        for n in (1, 2)
-    )
-    print(f"One core {alone:.1f} s; two, with their start, {shared:.1f} s")
+    """The wall clock needs two idle cores. CPU seconds give the ratio on a busy machine too."""
+
+    def run(count: int) -> tuple[oc.Recovery, float, float]:
+        (result, cpu), wall = timed(
+            lambda: timed(lambda: experiment(arguments.datasets, cores=count)), time.perf_counter
+        )
+        return result, cpu, wall
+
+    (two, own, shared), (one, whole, alone) = run(2), run(1)
+    workers = sorted(sum(child.cpu_times()[:2]) for child in psutil.Process().children())[-2:]
+    print(f"Wall clock: one core {alone:.1f} s; two, with their start, {shared:.1f} s")
     print(f"Ratio: {alone / shared:.2f} (target 1.7)")
+    print(f"CPU: alone {whole:.1f} s; workers {workers[0]:.1f} and {workers[1]:.1f}; own {own:.1f}")
+    print(f"Ratio to the busier worker and this process: {whole / (workers[1] + own):.2f}")
     print(f"Identical: {one.log_evidence.equals(two.log_evidence)}")
 
 
