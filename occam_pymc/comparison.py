@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from occam_pymc.arrays import normalised
+from occam_pymc.arrays import Array, normalised
 from occam_pymc.averaging import AcrossModels
 from occam_pymc.evidences import (
     Estimate,
@@ -19,7 +19,7 @@ from occam_pymc.evidences import (
     evidence_of,
     progress_bar,
 )
-from occam_pymc.model_sets import constants_of, data_of, read_models
+from occam_pymc.model_sets import Member, constants_of, data_of, read_models
 from occam_pymc.options import Seed, derived_seed, read_options, resolve_seed
 from occam_pymc.predictive.alignment import Predictions, labels_by_model, predict
 from occam_pymc.predictive.tables import arviz_table, totals
@@ -159,10 +159,7 @@ def compare(
     settings, seed = read_options(options, "compare"), resolve_seed(random_seed)
     members = read_models(models, settings)
     priors = read_probabilities(prior_probabilities, list(members))
-    labels = {}
-    if loo_by is not None:
-        data = {name: data_of(member) for name, member in members.items()}
-        labels = labels_by_model(data, {n: constants_of(m) for n, m in members.items()}, loo_by)
+    labels = labels_of(members, loo_by)
     for member in members.values():
         if not isinstance(member, Evidence):
             check_room_to_store(member, settings)
@@ -174,6 +171,14 @@ def compare(
         evidences[name] = member
     with progress_bar("LOO", settings) as bar:
         return Comparison(evidences, priors, seed, predict(evidences, labels, bar.update))
+
+
+def labels_of(members: Mapping[str, Member], by: Any) -> dict[str, Array]:
+    """Each model's group labels, or none if single observations are left out."""
+    if by is None:
+        return {}
+    data = {name: data_of(member) for name, member in members.items()}
+    return labels_by_model(data, {name: constants_of(m) for name, m in members.items()}, by)
 
 
 def read_probabilities(given: Probabilities, names: list[str]) -> dict[str, float]:

@@ -1,20 +1,20 @@
 """Score every model on one unit of a study. Whatever goes wrong is recorded, not raised."""
 
 import warnings
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from occam_pymc.comparison import Probabilities, read_probabilities
+from occam_pymc.comparison import Probabilities, labels_of, read_probabilities
 from occam_pymc.errors import ModelError, ZeroEvidenceError
 from occam_pymc.estimators.result import Measurement
 from occam_pymc.evidences import Evidence, evidence_from
 from occam_pymc.fitting import fit_model
-from occam_pymc.model_sets import Member, constants_of, data_of, read_models
+from occam_pymc.model_sets import Member, read_models
 from occam_pymc.options import Options, derived_seed
-from occam_pymc.predictive.alignment import labels_by_model, predict
+from occam_pymc.predictive.alignment import predict
 from occam_pymc.predictive.tables import totals
 from occam_pymc.studies.runner import Runner
 from occam_pymc.target import CompiledModel
@@ -112,10 +112,10 @@ class Job:
         try:
             members, notices = self.members_and_notices(unit)
             read_probabilities(settings.prior_probabilities, list(members))
-            labels = _loo_labels(members, settings.loo_by)
+            labels = labels_of(members, settings.loo_by)
         except Exception as error:
             return Scored([{**blank, "error": _described(error)}], {})
-        rows, evidences = {}, {}
+        rows, evidences, left_out = {}, {}, set[int]()
         for name, member in members.items():
             row = rows[name] = {**blank, "model": name}
             notes, seed = list(notices), unit.seed_for(name, settings.seed)
@@ -123,10 +123,12 @@ class Job:
                 full = _score_model(member, unit.known.get(name), settings, seed, row, notes)
                 if full is not None:
                     evidences[name] = full
-                    notes += _score_predictions(name, full, labels, settings, row)
+                    notes += _score_predictions(name, full, labels, settings, row, left_out)
             except Exception as error:
                 row["error"] = _described(error)
             row["notes"] = "\n".join(" ".join(note.split()) for note in notes)
+        if len(left_out) > 1:
+            _withhold_predictions(rows.values(), left_out)
         kept = {name: _without_model(e) for name, e in evidences.items() if settings.keep_draws}
         return Scored(list(rows.values()), kept)
 
@@ -140,13 +142,6 @@ class Job:
 
 def _described(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
-
-
-def _loo_labels(members: Mapping[str, Member], by: Any) -> dict[str, Any]:
-    if by is None:
-        return {}
-    data = {name: data_of(member) for name, member in members.items()}
-    return labels_by_model(data, {name: constants_of(m) for name, m in members.items()}, by)
 
 
 def _score_model(
@@ -191,15 +186,33 @@ def _score_model(
 
 
 def _score_predictions(
-    name: str, full: Evidence, labels: Mapping[str, Any], settings: Settings, row: Row
+    name: str,
+    full: Evidence,
+    labels: Mapping[str, Any],
+    settings: Settings,
+    row: Row,
+    left_out: set[int],
 ) -> list[str]:
+    """Fill in `row`, add the number of its terms to `left_out`, and return the notes."""
     if not set(settings.criteria) & set(PREDICTIVE):
         return []
     predictions = predict({name: full}, labels, lambda count: None)
     if predictions.scores:
         total = totals(predictions.scores, []).loc[name]
         row.update(loo=total["elpd_loo"], waic=total["elpd_waic"])
+        left_out.add(len(predictions.scores[name]))
     return predictions.notes
+
+
+def _withhold_predictions(rows: Iterable[Row], left_out: set[int]) -> None:
+    """A study ranks totals, and those over vectors and over single values do not compare."""
+    counts = " and ".join(f"{count:,}" for count in sorted(left_out))
+    note = (
+        f"LOO and WAIC are withheld, because the models split the data into {counts} "
+        "observations. Leave out the same groups with loo_by=."
+    )
+    for row in rows:
+        row.update(dict.fromkeys(PREDICTIVE, np.nan), notes=f"{row['notes']}\n{note}".lstrip())
 
 
 def _without_model(full: Evidence) -> Evidence:

@@ -187,3 +187,23 @@ def test_prior_probabilities_enter_the_winner():
 def test_bad_input_is_refused_with_its_cause(changes, message):
     with pytest.raises((TypeError, ValueError), match=message):
         oc.compare_groups(**{"build": build, "data": DATA, "by": "subject", **QUICK, **changes})
+
+
+def test_loo_does_not_rank_models_that_leave_out_different_things():
+    def vectors_and_values(rows):
+        y = rows["y"].to_numpy().reshape(4, 3)
+        with pm.Model(coords={"item": range(4), "part": range(3)}) as vectors:
+            mean = pm.Normal("mean") * np.ones(3)
+            pm.MvNormal("y", mean, np.eye(3), observed=y, dims=("item", "part"))
+        with pm.Model(coords=vectors.coords) as values:
+            pm.Normal("y", pm.Normal("mean"), observed=y, dims=("item", "part"))
+        return {"vectors": vectors, "values": values}
+
+    data = pd.DataFrame({"who": 1, "y": np.random.default_rng(0).normal(size=12)})
+    with pytest.warns(oc.EvidenceWarning, match="cannot rank"):
+        result = oc.compare_groups(vectors_and_values, data, "who", criteria=["loo"], **QUICK)
+    assert result.scores("loo").isna().all(axis=None)
+    assert any("4 and 12" in text and "loo_by=" in text for text in result.warnings)
+    # They are one model, so they tie once both leave out whole items.
+    result = oc.compare_groups(vectors_and_values, data, "who", loo_by="item", **QUICK)
+    assert np.ptp(result.scores("loo").to_numpy()) < 0.2
