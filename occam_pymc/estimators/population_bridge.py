@@ -69,7 +69,8 @@ def final_proposal(
     planned = effort.planned_draws(refined.weight_variance / aim**2)
     covering = PatchedProposal(refined.proposal)
     if is_awkward:
-        covering = patch_gaps(meter, refined, effort.particles // 2, planned, target_se, rng)
+        n_scouts = int(np.clip(planned / 50, effort.particles / 4, effort.particles / 2))
+        covering = patch_gaps(meter, refined, n_scouts, planned, target_se, rng)
     return refined, covering, planned
 
 

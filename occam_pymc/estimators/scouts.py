@@ -32,7 +32,6 @@ PULL_POWER, LOG_LARGEST_PULL = 2.0, np.log(50)
 # Weights, over their mean, that mark a thin cover, a gap, and a place that no draw will visit.
 LOG_THIN, LOG_GAP, LOG_OUT_OF_REACH = np.log([30, 100, 3000])
 USUAL_DRAWS = 100_000  # More draws reach further by themselves.
-NEGLIGIBLE = 0.1  # Mass, as a share of the target error.
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,8 @@ def patch_gaps(
         return proposal
     seeds, log_evidence = _first_seeds(refined, refined.draws)
     quiet, reach = 0, np.log(max(1, min(planned, reserve) / USUAL_DRAWS))
+    # A run usually ends well below a tight target, and near a loose one.
+    negligible = target_se * np.clip(10 * target_se, 0.1, 0.3)
     cost = n_scouts * (DRAWS_PER_SCOUT + SWEEPS_PER_FIT * len(STEP_SHARES))
     for round_ in range(MAX_PATCHES):
         if quiet == 2 or meter.remaining < reserve + cost:
@@ -72,7 +73,7 @@ def patch_gaps(
         log_posterior = draws.log_density() - log_evidence
         shortfall = log_posterior - proposal.log_density(draws.points)
         found = np.exp(log_masses[shortfall > reach + (LOG_THIN if round_ else LOG_GAP)]).sum()
-        is_quiet = found < NEGLIGIBLE * target_se
+        is_quiet = found < negligible
         if is_quiet and not round_:
             break
         unreached = float(np.exp(log_masses[shortfall > reach + LOG_OUT_OF_REACH]).sum())
