@@ -37,6 +37,13 @@ def _log1mexp(x: Array) -> Array:
     return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
 
 
+def _power(base: Array, exponent: Array) -> Array:
+    # NumPy's pow takes a path fifty times slower for a negative base, as in x ** 3.
+    if exponent.size == 1 and exponent.item() in range(2, 9):
+        return reduce(operator.mul, [base] * int(exponent.item()))
+    return np.power(base, exponent)
+
+
 def _folded(pair: Callable[[Any, Any], Any]) -> Callable[..., Array]:
     return lambda *operands: reduce(pair, operands)
 
@@ -44,6 +51,7 @@ def _folded(pair: Callable[[Any, Any], Any]) -> Callable[..., Array]:
 FUNCTIONS: dict[type, Callable[..., Array]] = {
     scalar.Add: _folded(operator.add),
     scalar.Mul: _folded(operator.mul),
+    scalar.Pow: _power,
     scalar.Switch: _switch,
     scalar.Second: lambda like, value: _fill(value, np.broadcast(like, value).shape),
     scalar.Identity: lambda x: x,

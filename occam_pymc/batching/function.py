@@ -14,6 +14,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from occam_pymc.arrays import Array
 from occam_pymc.batching import (  # noqa: F401 (they register their rules)
+    blockwise,
     indexing,
     inner_graphs,
     linear_algebra,
@@ -23,6 +24,7 @@ from occam_pymc.batching.kernels import (
     RaggedBatchError,
     Stream,
     UndefinedPointsError,
+    core_of,
     is_foreign,
     spread,
 )
@@ -60,7 +62,7 @@ class _Compiled:
                 Program(inputs, outputs, self._flags, self._flags, steady_shapes=True),
                 any(map(is_foreign, operations)),
                 any(isinstance(op, RandomVariable) for op in operations),
-                any(isinstance(op, Scan) for op in operations),
+                any(isinstance(core_of(op), Scan) for op in operations),
             )
         return self._selections[chosen]
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor.subtensor as subtensor
 from pytensor.graph.basic import Apply
+from pytensor.tensor.extra_ops import Repeat, SearchsortedOp
 
 from occam_pymc.arrays import Array
 from occam_pymc.batching.kernels import (
@@ -62,6 +63,18 @@ def _write(op: Any, node: Apply, batched: Flags) -> Kernel | None:
         return result
 
     return scatter
+
+
+@rule.register(SearchsortedOp)
+def _search(op: Any, node: Apply, batched: Flags) -> Kernel | None:
+    if list(batched) != [False, True]:
+        return None
+    return lambda table, values: np.searchsorted(table, values, op.side)
+
+
+@rule.register(Repeat)
+def _repeat(op: Any, node: Apply, batched: Flags) -> Kernel | None:
+    return None if batched[1] else lambda x, counts: np.repeat(x, counts, op.axis)
 
 
 def _indexed_axes(op: Any, indices: Sequence[Any], batched: Flags) -> range | None:

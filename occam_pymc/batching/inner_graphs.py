@@ -8,7 +8,7 @@ from pytensor.compile.builders import OpFromGraph, SymbolicOp
 from pytensor.graph.basic import Apply
 from pytensor.scan.op import Scan
 
-from occam_pymc.batching.kernels import Flags, Kernel, Stream, rule, spread
+from occam_pymc.batching.kernels import Flags, Kernel, batch_size, rule, spread
 from occam_pymc.batching.program import Program
 from occam_pymc.batching.rewrites import rewritten
 
@@ -20,11 +20,6 @@ def _inner_graph(op: Any) -> tuple[list[Any], list[Any]]:
     return graph.inputs, graph.outputs
 
 
-def _count(values: tuple[Any, ...], batched: Flags) -> int:
-    first = values[list(batched).index(True)]
-    return first.count if isinstance(first, Stream) else first.shape[-1]
-
-
 @rule.register(OpFromGraph)
 def _subgraph(op: Any, node: Apply, batched: Flags) -> Kernel:
     program = Program(*_inner_graph(op), batched, varying=[False] * len(batched))
@@ -32,7 +27,7 @@ def _subgraph(op: Any, node: Apply, batched: Flags) -> Kernel:
     def run(*values: Any) -> Any:
         results = program.bind(values)()
         if any(batched):
-            results = spread(results, program.batched_outputs, _count(values, batched))
+            results = spread(results, program.batched_outputs, batch_size(values, batched))
         return results if len(results) > 1 else results[0]
 
     return run
@@ -57,7 +52,7 @@ def _scan(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     )
 
     def loop(*values: Any) -> Any:
-        count = _count(values, batched) if in_batch else 0
+        count = batch_size(values, batched) if in_batch else 0
 
         def in_full(parts: Any, flags: Flags) -> list[Any]:
             return spread(parts, flags, count) if in_batch else list(parts)

@@ -50,9 +50,14 @@ class RaggedBatchError(Exception):
     """An array's shape differs between points, as in `x[:k]`, so they cannot share a batch."""
 
 
+def core_of(op: Op) -> Op:
+    """The operation itself, without any loop over leading axes or elements."""
+    return getattr(op, "core_op", None) or getattr(op, "scalar_op", None) or op
+
+
 def is_foreign(op: Op) -> bool:
     """Whether the operation runs the user's own code."""
-    op = getattr(op, "core_op", None) or getattr(op, "scalar_op", None) or op
+    op = core_of(op)
     library = type(op).__module__.partition(".")[0]
     return isinstance(op, FromFunctionOp) or library not in {"pytensor", "pymc", "occam_pymc"}
 
@@ -60,12 +65,13 @@ def is_foreign(op: Op) -> bool:
 def kernel_for(node: Apply, batched: Flags) -> tuple[Kernel, bool]:
     """The kernel, and whether the shape of its result may depend on the point."""
     if kernel := rule(node.op, node, batched):
-        return kernel, hasattr(node.op, "fgraph")
-    return (_point_by_point(node, batched), True) if any(batched) else (_plain(node), False)
+        return kernel, hasattr(core_of(node.op), "fgraph")
+    return (point_by_point(node, batched), True) if any(batched) else (_plain(node), False)
 
 
 def batch_size(values: Sequence[Any], batched: Flags) -> int:
-    return next(value.shape[-1] for value, flag in zip(values, batched, strict=True) if flag)
+    first = values[list(batched).index(True)]
+    return first.count if isinstance(first, Stream) else first.shape[-1]
 
 
 def spread(values: Sequence[Any], batched: Flags, count: int) -> list[Array]:
@@ -88,7 +94,7 @@ def _plain(node: Apply) -> Kernel:
     return perform
 
 
-def _point_by_point(node: Apply, batched: Flags) -> Kernel:
+def point_by_point(node: Apply, batched: Flags) -> Kernel:
     perform = _plain(node)
     dtypes = [output.type.dtype for output in node.outputs]
     keep: Kernel = np.array if len(dtypes) == 1 else deepcopy  # The result may be a reused buffer.

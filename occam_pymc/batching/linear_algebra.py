@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
-from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
 from pytensor.tensor.linalg.inverse import MatrixInverse
+from pytensor.tensor.linalg.solvers.general import Solve
+from pytensor.tensor.linalg.solvers.psd import CholeskySolve
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.linalg.summary import Det, SLogDet
 from pytensor.tensor.math import Dot
@@ -26,15 +27,15 @@ def _dot(op: Any, node: Apply, batched: Flags) -> Kernel:
     return _stacked(np.matmul, batched) if any(batched) else np.matmul
 
 
-@rule.register(Blockwise)
 @rule.register(Cholesky)
+@rule.register(CholeskySolve)
 @rule.register(Det)
 @rule.register(MatrixInverse)
 @rule.register(SLogDet)
+@rule.register(Solve)
 @rule.register(SolveTriangular)
-def _matrix_operation(op: Any, node: Apply, batched: Flags) -> Kernel | None:
-    core = getattr(op, "core_op", op)
-    function = _on_stacks(core) if any(batched) else None
+def matrix_operation(op: Any, node: Apply, batched: Flags) -> Kernel | None:
+    function = _on_stacks(op) if any(batched) else None
     return function and _stacked(function, batched)
 
 
@@ -44,10 +45,12 @@ def _on_stacks(op: Op) -> Kernel | None:
         return np.matmul
     if isinstance(op, Cholesky):
         return _cholesky if op.lower else lambda x: _cholesky(x.mT).mT
-    if isinstance(op, SolveTriangular):
+    if isinstance(op, Solve | SolveTriangular | CholeskySolve):
+        if getattr(op, "assume_a", "gen") not in ("gen", "sym"):
+            return None
         if op.b_ndim == 1:
-            return lambda a, b: _substitute(op, a, b[..., None])[..., 0]
-        return lambda a, b: _substitute(op, a, b)
+            return lambda a, b: _solve(op, a, b[..., None])[..., 0]
+        return lambda a, b: _solve(op, a, b)
     spec = getattr(op, "gufunc_spec", None)
     return import_func_from_string(spec[0]) if spec and spec[0].startswith("numpy.") else None
 
@@ -89,12 +92,23 @@ def _cholesky(matrices: Array) -> Array:
         return np.concatenate([_cholesky(half) for half in np.array_split(matrices, 2)])
 
 
-def _substitute(op: Any, a: Array, b: Array) -> Array:
+def _solve(op: Any, a: Array, b: Array) -> Array:
+    if isinstance(op, SolveTriangular):
+        return _substitute(a, b, op.lower, op.unit_diagonal)
+    if isinstance(op, Solve) and op.assume_a == "gen":
+        return np.linalg.solve(a, b)
+    lower = a if op.lower else a.mT  # Only one triangle is read.
+    if isinstance(op, Solve):
+        return np.linalg.solve(np.tril(lower) + np.tril(lower, -1).mT, b)
+    return _substitute(lower.mT, _substitute(lower, b, lower=True), lower=False)
+
+
+def _substitute(a: Array, b: Array, lower: bool, unit_diagonal: bool = False) -> Array:
     """Solve triangular systems row by row; SciPy would loop over the batch instead."""
     size = a.shape[-1]
     x = np.empty((*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]))
-    for row in range(size) if op.lower else reversed(range(size)):
-        known = slice(row) if op.lower else slice(row + 1, size)
+    for row in range(size) if lower else reversed(range(size)):
+        known = slice(row) if lower else slice(row + 1, size)
         rest = b[..., row, :] - np.einsum("...k,...kj->...j", a[..., row, known], x[..., known, :])
-        x[..., row, :] = rest if op.unit_diagonal else rest / a[..., row, row, None]
+        x[..., row, :] = rest if unit_diagonal else rest / a[..., row, row, None]
     return x

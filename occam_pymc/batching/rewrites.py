@@ -10,7 +10,11 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.tensor.elemwise import Elemwise
 
 # NumPy gains nothing from fused or in-place operations, and the scan rule expects whole traces.
-UNWANTED = ("BlasOpt", "cxx_only", "fusion", "inplace", "local_pow_to_nested_squaring", "scan")
+# It can solve a stack of systems, but cannot give their LU factors.
+UNWANTED = (
+    *("BlasOpt", "cxx_only", "fusion", "inplace", "local_pow_to_nested_squaring", "scan"),
+    "reuse_decomposition_multiple_solves",
+)
 
 
 def rewritten(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionGraph:

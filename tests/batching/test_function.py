@@ -34,7 +34,42 @@ def spd(x):
     return x @ x.T + pt.eye(3)
 
 
+def for_each_row(signature, operation, *operands):
+    return pt.vectorize(operation, signature)(*map(pt.as_tensor, operands))
+
+
+def decay(row, rate):
+    return pytensor.scan(
+        lambda new, old, rate: old * rate + new, row, row[0], rate, return_updates=False
+    )
+
+
+def lopsided(x, lower):
+    """Symmetric by the triangle that a solver is told to read."""
+    return spd(x) + (pt.triu(x, 1) if lower else pt.tril(x, -1))
+
+
 EXPRESSIONS = {
+    "powers": lambda x, k: x**3 + (x - 1) ** 8 + x**k + k**5 + abs(x) ** 2.5 + x**-3,
+    "interpolation": lambda x, k: pt.interp(x.ravel(), np.arange(-1.5, 2), DATA[:, 0]),
+    "repeat": lambda x, k: pt.repeat(x, np.array([2, 0, 3]), axis=1),
+    "looped index": lambda x, k: for_each_row(
+        "(n),()->()", lambda row, at: row[at], x, (k + np.arange(6).reshape(2, 3)) % 3
+    ),
+    "looped scan": lambda x, k: for_each_row("(n),()->(n)", decay, DATA[:, None], x[0]),
+    "looped join": lambda x, k: for_each_row(
+        "(n),(m)->(k)", lambda a, b: pt.concatenate([a, b]), x[:, None], DATA
+    ),
+    "symmetric solve": lambda x, k: (
+        pt.linalg.solve(lopsided(x, True), x, assume_a="sym", lower=True)
+        + pt.linalg.solve(lopsided(x, False), x, assume_a="sym", lower=False)
+    ),
+    "two solves": lambda x, k: pt.linalg.solve(x, DATA, b_ndim=1) + pt.linalg.solve(x.T, x[0]),
+    "factored solve": lambda x, k: (
+        pt.linalg.cho_solve((spd(x), True), DATA, b_ndim=1)
+        + pt.linalg.cho_solve((spd(x), False), x[0])
+        + pt.linalg.solve(spd(x.T), x[1], assume_a="pos")
+    ),
     "broadcast": lambda x, k: x[0, :, None] * DATA.T + k,
     "softplus": lambda x, k: pt.softplus(40 * x) + pt.log1mexp(-abs(x) - 0.1),
     "branches": lambda x, k: pt.where(DATA[:3] > 0, -pt.softplus(-900 * x), -pt.softplus(900 * x)),
@@ -89,6 +124,15 @@ def test_graphs_that_differ_in_a_constant_or_a_length_never_share_a_result(shift
     (result,) = batched_function([x], [graph], {})([np.array([0.5, 2.0])], 2)
     expected = (np.array([0.5, 2.0]) + shift) ** power * data.mean()
     np.testing.assert_allclose(result, expected, atol=1e-9)
+
+
+def test_an_index_out_of_range_in_a_loop_spoils_its_own_point_alone():
+    at = pt.lvector("at")
+    picked = for_each_row("(n),()->()", lambda row, k: row[k], DATA, at).sum()
+    indices = np.array([[0, 0, 2, 1], [1, 3, 2, 1], [2, 0, 2, 1], [0, 0, 2, 1]])
+    (result,) = batched_function([at], [picked], {})([indices], 4)
+    expected = [DATA[range(4), [0, 1, 2, 0]].sum(), np.nan, DATA[:, 2].sum(), DATA[:, 1].sum()]
+    np.testing.assert_allclose(result, expected)
 
 
 def test_other_data_of_another_length_compile_nothing(monkeypatch):
