@@ -23,6 +23,7 @@ from occam_pymc.prior_routes import PRIOR_ROUTES
 from occam_pymc.target import CompiledModel
 from occam_pymc.target.gradients import has_gradient
 from occam_pymc.target.normalisation import UnknownMass, unknown_mass
+from occam_pymc.target.transforms import is_ordered_backwards
 from occam_pymc.user_draws import read_chains
 
 type Route = Callable[[CompiledModel, Meter, float, np.random.Generator], Result]
@@ -93,7 +94,7 @@ def fit_model(
             raise _zero_evidence(model, meter) from None
         meter.budget = budget - used
         result = _with_undefined_points(result, meter, rng)
-    result = _normalised(result, mass)
+    result = _with_reversed_orders(_normalised(result, mass), model)
     if result.estimate.se > target_se:
         note = (
             f"max_evaluations ({budget:,}) ran out at a standard error of "
@@ -176,6 +177,16 @@ def _normalised(result: Result, mass: Result) -> Result:
         None if result.running is None else result.running - [0, mass.estimate.value, 0],
         mass.cautions + result.cautions,
     )
+
+
+def _with_reversed_orders(result: Result, model: CompiledModel) -> Result:
+    cautions = [
+        f"{rv.name!r} has only an upper bound, so PyMC's ordered transform sorts it the other way "
+        "round, and the evidence is for that order. Give it a lower bound too."
+        for rv in model.terms.parameters
+        if is_ordered_backwards(model.graph.transforms[rv], rv)
+    ]
+    return replace(result, cautions=(*result.cautions, *cautions))
 
 
 def _with_undefined_points(result: Result, meter: Meter, rng: np.random.Generator) -> Result:

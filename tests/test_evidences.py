@@ -9,7 +9,9 @@ import pytensor.tensor as pt
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pytensor import sparse
 from scipy import stats
+from scipy.sparse import csr_matrix
 
 import occam_models as om
 import occam_pymc as oc
@@ -277,3 +279,21 @@ def test_a_dim_may_hold_a_slash():
     with pm.Model(coords={"ba/da": [1, 2]}) as model:
         pm.Binomial("y", n=9, p=pm.Uniform("p", dims="ba/da"), observed=[2, 7], dims="ba/da")
     assert oc.evidence(model).idata["posterior"]["p"].dims[-1] == "ba\N{DIVISION SLASH}da"
+
+
+def test_an_order_that_pymc_reverses_is_reported():
+    with pm.Model() as model:
+        ordered = pm.distributions.transforms.ordered
+        means = pm.TruncatedNormal("means", upper=1, shape=2, transform=ordered)
+        pm.Normal("y", means, observed=[-1.0, 0.5])
+    with pytest.warns(oc.EvidenceWarning, match="'means' has only an upper bound"):
+        draws = oc.evidence(model, random_seed=0).idata["posterior"]["means"].to_numpy()
+    assert np.all(draws[..., 0] >= draws[..., 1])
+
+
+def test_a_sparse_matrix_of_parameters_is_refused_with_the_cure():
+    with pm.Model() as model:
+        scaled = sparse.col_scale(sparse.as_sparse(csr_matrix(np.eye(2))), pm.Normal("b", shape=2))
+        pm.Normal("y", sparse.sp_sum(scaled, axis=1), observed=[0.0, 1.0])
+    with pytest.raises(oc.ModelError, match="make this one dense"):
+        oc.evidence(model)

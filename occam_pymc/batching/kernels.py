@@ -17,15 +17,18 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scalar.basic import ScalarOp
+from pytensor.sparse.type import SparseTensorType
 from pytensor.tensor import basic
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Argmax
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.sort import ArgSortOp, SortOp
+from pytensor.tensor.type import DenseTensorType
 
 from occam_pymc.arrays import Array
 from occam_pymc.batching.elementwise import elementwise_function
+from occam_pymc.errors import ModelError
 
 type Kernel = Callable[..., Any]
 type Flags = Sequence[bool]
@@ -83,7 +86,7 @@ def spread(values: Sequence[Any], batched: Flags, count: int) -> list[Array]:
 
 
 def _plain(node: Apply) -> Kernel:
-    is_tensor = [hasattr(variable.type, "broadcastable") for variable in node.inputs]
+    is_tensor = [isinstance(variable.type, DenseTensorType) for variable in node.inputs]
 
     def perform(*values: Any) -> Any:
         storage: list[list[Any]] = [[None] for _ in node.outputs]
@@ -95,6 +98,11 @@ def _plain(node: Apply) -> Kernel:
 
 
 def point_by_point(node: Apply, batched: Flags) -> Kernel:
+    if any(isinstance(output.type, SparseTensorType) for output in node.outputs):
+        raise ModelError(
+            f"The entries of a sparse matrix depend on parameters (in {node.op}). Keep sparse "
+            "matrices for fixed data, or make this one dense with .toarray()."
+        )
     perform = _plain(node)
     dtypes = [output.type.dtype for output in node.outputs]
     keep: Kernel = np.array if len(dtypes) == 1 else deepcopy  # The result may be a reused buffer.

@@ -1,10 +1,13 @@
 """Rules for products, factorisations and solves on batched arrays."""
 
+import operator
+from math import prod
 from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
+from pytensor.sparse import math as sparse
 from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
 from pytensor.tensor.linalg.inverse import MatrixInverse
 from pytensor.tensor.linalg.solvers.general import Solve
@@ -12,6 +15,7 @@ from pytensor.tensor.linalg.solvers.psd import CholeskySolve
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.linalg.summary import Det, SLogDet
 from pytensor.tensor.math import Dot
+from pytensor.tensor.type import DenseTensorType
 from pytensor.tensor.utils import import_func_from_string
 
 from occam_pymc.arrays import Array
@@ -19,12 +23,24 @@ from occam_pymc.batching.kernels import Flags, Kernel, UndefinedPointsError, rul
 
 
 @rule.register(Dot)
-def _dot(op: Any, node: Apply, batched: Flags) -> Kernel:
+@rule.register(sparse.Dot)
+@rule.register(sparse.StructuredDot)
+def _dot(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     if list(batched) == [False, True]:
-        return lambda a, b: np.tensordot(a, b, axes=1)
+        return _times_batch
     if list(batched) == [True, False]:
-        return lambda a, b: b.T @ a
-    return _stacked(np.matmul, batched) if any(batched) else np.matmul
+        if isinstance(node.inputs[1].type, DenseTensorType):
+            return lambda a, b: b.T @ a
+        return lambda a, b: np.moveaxis(_times_batch(b.T, np.moveaxis(a, -2, 0)), 0, -2)
+    if all(batched):
+        return _stacked(np.matmul, batched)
+    return operator.matmul if isinstance(op, Dot) else None
+
+
+def _times_batch(fixed: Any, batch: Array) -> Array:
+    """The fixed matrix may be sparse."""
+    columns = batch.reshape(len(batch), prod(batch.shape[1:]))
+    return (fixed @ columns).reshape(*fixed.shape[:-1], *batch.shape[1:])
 
 
 @rule.register(Cholesky)

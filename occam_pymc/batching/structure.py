@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.type import TensorType
+from pytensor.tensor.type import DenseTensorType
 
 from occam_pymc.batching.kernels import is_foreign
 
@@ -85,8 +85,8 @@ def _loose_shape(shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
 
 
 def _type_key(kind: Any) -> Hashable:
-    return (kind.dtype, _loose_shape(kind.shape)) if isinstance(kind, TensorType) else kind
+    return (kind.dtype, _loose_shape(kind.shape)) if isinstance(kind, DenseTensorType) else kind
 
 
 def _loose(kind: Any) -> Any:
-    return kind.clone(shape=_loose_shape(kind.shape)) if isinstance(kind, TensorType) else kind
+    return kind.clone(shape=_loose_shape(kind.shape)) if isinstance(kind, DenseTensorType) else kind

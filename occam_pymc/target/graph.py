@@ -13,6 +13,7 @@ from pytensor import config
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
+from pytensor.sparse.type import SparseTensorType
 from pytensor.tensor.random.type import RandomType
 
 from occam_pymc.arrays import Array
@@ -39,7 +40,9 @@ class ModelGraph:
         self.observed: list[Variable] = list(model.observed_RVs)
         self.potentials: list[Variable] = list(model.potentials)
         self.deterministics: list[Variable] = list(model.deterministics)
-        self.data_variables: list[Variable] = list(model.data_vars)
+        self.data_variables = [
+            v for v in model.data_vars if not isinstance(v.type, SparseTensorType)
+        ]
         self.dims: dict[str, Sequence[str | None]] = dict(model.named_vars_to_dims)
         self.coords = {dim: values for dim, values in model.coords.items() if values is not None}
         self.transforms = {rv: model.rvs_to_transforms[rv] for rv in self.free + self.observed}

@@ -127,3 +127,11 @@ def sorting_of(transform: Any, rv: Variable) -> tuple[Any, bool] | None:
     if last.positive and (before or default_transform(rv) is not transforms.log):
         return None
     return (before[0] if before else None), last.ascending
+
+
+def is_ordered_backwards(transform: Any, rv: Variable) -> bool:
+    """Below an upper bound alone, PyMC orders the distances to that bound, not the values."""
+    parts = parts_of(transform)
+    if [part.name for part in parts] != ["interval", "ordered"] or hasattr(rv.type, "dims"):
+        return False
+    return parts[0].get_a_and_b(rv.owner.inputs)[2:] == (False, True)

@@ -7,9 +7,11 @@ import pymc as pm
 import pymc.dims as pmd
 import pytensor
 import pytensor.tensor as pt
+from pytensor import sparse
 from pytensor.compile.ops import wrap_py
 from pytensor.graph import Op
 from scipy import stats
+from scipy.sparse import csr_matrix
 from scipy.special import expit, log_expit
 
 from tests.truth.case import Case
@@ -192,3 +194,15 @@ def named_dims_transformed():
         daily = pmd.Deterministic("daily", 8.0 * hourly)
         pmd.Poisson("y", daily, observed=counts, dims=("day", "site"))
     return Case(model, sum(gamma_poisson(column, 2.0, 0.5) for column in y.T))
+
+
+def sparse_design():
+    """Group effects through a sparse matrix, from either side."""
+    rng = np.random.default_rng(12)
+    design, y = np.eye(4)[rng.integers(4, size=30)], rng.normal(size=30)
+    with pm.Model() as model:
+        matrix = pm.Data("design", csr_matrix(design))
+        first, second = pm.Normal("first", shape=4), pm.Normal("second", shape=(1, 4))
+        mean = sparse.dot(matrix, first) + sparse.structured_dot(second, matrix.T)[0]
+        pm.Normal("y", mean, observed=y)
+    return Case(model, gaussian(y, 2 * design @ design.T + np.eye(30)))
