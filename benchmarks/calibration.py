@@ -58,6 +58,11 @@ def suite(name):
             for size in (30, 100, 300, 1000)
             for centred in (True, False)
         }
+        for data, setting in {"weak": (0.1, 1.0), "strong": (1.0, 0.03)}.items():
+            for form, centred in {"centred": True, "non-centred": False}.items():
+                cases[f"LKJ {data} {form}"] = partial(
+                    hierarchies.correlated_effects, *setting, centred
+                )
         for size in (50, 100):
             cases[f"regression {size}"] = partial(hierarchies.correlated_regression, size)
         return cases, 12

@@ -11,7 +11,7 @@ from occam_pymc.estimators.chains import Chains
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.stationarity import largest_drift
 from occam_pymc.target import CompiledModel
-from occam_pymc.target.variables import evaluate_at, log_standardisation, points_from
+from occam_pymc.target.variables import evaluate_at, log_coordinate_gain, points_from
 
 FEWEST_DRAWS = 20
 LARGEST_DRIFT = 6.0
@@ -50,7 +50,7 @@ def read_chains(
     )
     if (recorded := _recorded_density(model, idata, posterior)) is not None:
         # Samplers record the log density or its negative.
-        density = density - log_standardisation(model, points[rows], rng)
+        density = density - log_coordinate_gain(model, points[rows], rng)
         gaps = [density - sign * recorded[rows] for sign in (1, -1)]
         if min(np.median(np.abs(gap - np.median(gap))) for gap in gaps) > 1e-4 + 1e-7 * np.median(
             np.abs(density)

@@ -9,7 +9,7 @@ from scipy import stats
 import occam_pymc as oc
 from tests.test_evidences import assert_right
 from tests.truth.cases import CASES
-from tests.truth.hierarchies import hierarchical_binomial
+from tests.truth.hierarchies import correlated_effects, hierarchical_binomial
 
 QUIET = {"random_seed": 0, "progressbar": False, "cores": 1, "compute_convergence_checks": False}
 HITS = np.array([3, 9, 14])
@@ -116,3 +116,10 @@ def test_chains_that_all_sit_in_one_of_two_modes_are_caught():
     with pytest.warns(oc.EvidenceWarning, match="mode that the posterior draws miss"):
         result = oc.evidence(model, idata=az.from_dict({"posterior": {"mu": draws}}), random_seed=0)
     assert not result.reliable
+
+
+def test_draws_of_correlated_effects_give_the_exact_evidence():
+    """Both the covariance and the effects are held in other coordinates than the sampler's."""
+    model, exact, _ = correlated_effects(1.0, 0.3, centred=True)
+    idata = pm.sample(chains=4, tune=400, model=model, nuts_sampler="nutpie", **QUIET)
+    assert_right(oc.evidence(model, idata=idata, random_seed=0), exact)

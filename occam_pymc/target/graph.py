@@ -18,8 +18,9 @@ from pytensor.tensor.random.type import RandomType
 
 from occam_pymc.arrays import Array
 from occam_pymc.batching import BatchedFunction, batched_function
+from occam_pymc.target.coordinates import Standardised, own_coordinates
 from occam_pymc.target.term_templates import derive_terms
-from occam_pymc.target.transforms import over_one_period, parts_of, standard_density, standardised
+from occam_pymc.target.transforms import over_one_period, parts_of
 
 type Replacement = Callable[[Variable, Variable], Variable]
 
@@ -51,7 +52,7 @@ class ModelGraph:
             self.transforms[rv] is not model.rvs_to_transforms[rv] for rv in self.free
         )
         self.transforms.update(
-            (rv, standardised(self.transforms[rv], rv, self.free)) for rv in self.free
+            (rv, own_coordinates(self.transforms[rv], rv, self.free)) for rv in self.free
         )
         self.responses = {rv: model.rvs_to_values[rv] for rv in self.observed}
         # Responses get roots of their own, so that they can be swapped while predictors stay.
@@ -87,11 +88,11 @@ class ModelGraph:
             adjacency = rv.owner.op.dist_params(rv.owner)[1]
             neighbours = (adjacency @ pt.ones((adjacency.shape[-1], 1))).ravel()
             return term + pt.log(neighbours / (2 * np.pi)).sum() / 2
-        kinds = {part.name for part in parts_of(self.transforms[rv])}
-        if "standardised" in kinds:  # Going there and back loses all digits at a tiny scale.
-            *shapes, _, scale = self.substitute(rv.owner.inputs[2:], self.at_values)
-            return pt.where(scale > 0, standard_density(rv, self.values[rv], shapes), -np.inf)
-        if "interval" in kinds and self.parents(rv):
+        parts = parts_of(self.transforms[rv])
+        if parts and isinstance(parts[-1], Standardised):
+            parameters = self.substitute(rv.owner.inputs[2:], self.at_values)
+            return parts[-1].log_term(rv, self.values[rv], parameters)
+        if any(part.name == "interval" for part in parts) and self.parents(rv):
             return pt.where(pt.isnan(term), -np.inf, term)  # Bounds that cross give NaN.
         return term
 

@@ -1,61 +1,18 @@
 """What a variable's transform does to its prior."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.logprob.transforms import ChainedTransform
 from pytensor.graph.basic import Variable, equal_computations
-from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.op import RandomVariable
 
-from occam_pymc.batching import is_foreign
 from occam_pymc.private_names import usual_transform
+from occam_pymc.target.coordinates import OwnCoordinates
 
 # These put a variable on a surface; without one, its density has no volume to integrate over.
 SURFACES = {"simplex", "sumto1", "zerosum", "cholesky_corr", "cholesky-cov"}
-LOCATION_SCALE = {"normal", "t", "cauchy", "laplace", "logistic", "lognormal"}
-
-
-class Standardised(transforms.Transform):
-    """The non-centred form of a location-scale variable, whose last parameters those two are.
-
-    Where a scale can be near 0, the centred form has a funnel with an endless neck, which
-    samplers and proposals miss alike. The funnel that this form can have is finite.
-    """
-
-    name = "standardised"
-    ndim_supp = 0
-
-    def backward(self, value: Variable, *inputs: Variable) -> Variable:
-        return inputs[-2] + inputs[-1] * value
-
-    def forward(self, value: Variable, *inputs: Variable) -> Variable:
-        return (value - inputs[-2]) / inputs[-1]
-
-    def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
-        return pt.fill(value, pt.log(inputs[-1]))
-
-
-def standardised(transform: Any, rv: Variable, free: Collection[Variable]) -> Any:
-    """The transform, made non-centred if the scale of `rv` depends on one of the `free`."""
-    op = rv.owner.op
-    if not isinstance(op, RandomVariable) or is_foreign(op) or op.name not in LOCATION_SCALE:
-        return transform
-    is_plain = transform is (transforms.log if op.name == "lognormal" else None)
-    if not is_plain or set(ancestors(rv.owner.inputs[-1:])).isdisjoint(free):
-        return transform
-    return ChainedTransform([transform, Standardised()]) if transform else Standardised()
-
-
-def standard_density(rv: Variable, value: Variable, shapes: list[Variable]) -> Variable:
-    """The log density of the family of `rv` at location 0 and scale 1."""
-    op = pt.random.basic.normal if rv.owner.op.name == "lognormal" else rv.owner.op
-    _, standard = op(*shapes, 0.0, 1.0, rng=rv.owner.inputs[0], return_next_rng=True)
-    return pm.logp(standard, value, warn_rvs=False)
 
 
 def parts_of(transform: Any) -> list[Any]:
@@ -98,7 +55,7 @@ def default_transform(rv: Variable) -> Any:
 
 def covers_support(parts: list[Any], rv: Variable) -> bool:
     """Whether these transforms are known to cut nothing off the distribution of `rv`."""
-    if not parts or isinstance(parts[-1], Standardised):
+    if not parts or isinstance(parts[-1], OwnCoordinates):
         return True
     default = default_transform(rv)
     if len(parts) > 1 or default is None or parts[0].name != default.name:

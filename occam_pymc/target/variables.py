@@ -9,9 +9,10 @@ from pytensor.graph.traversal import ancestors
 from occam_pymc.arrays import Array
 from occam_pymc.batching import Stream
 from occam_pymc.target.compiled import CompiledModel
+from occam_pymc.target.coordinates import OwnCoordinates
 from occam_pymc.target.graph import generators_of
 from occam_pymc.target.priors import can_draw
-from occam_pymc.target.transforms import Standardised, parts_of
+from occam_pymc.target.transforms import parts_of
 
 
 def evaluate_at(
@@ -65,14 +66,14 @@ def log_jacobians(model: CompiledModel) -> dict[Variable, Variable]:
     }
 
 
-def log_standardisation(model: CompiledModel, points: Array, rng: np.random.Generator) -> Array:
-    """What our non-centred coordinates add to the density that PyMC's samplers record."""
+def log_coordinate_gain(model: CompiledModel, points: Array, rng: np.random.Generator) -> Array:
+    """What our own coordinates add to the density that PyMC's samplers record."""
     graph = model.graph
     terms = [
-        part.log_jac_det(graph.values[rv], *rv.owner.inputs).sum()
+        part.log_gain(graph.values[rv], *rv.owner.inputs).sum()
         for rv in model.priors
         for part in parts_of(graph.transforms[rv])
-        if isinstance(part, Standardised)
+        if isinstance(part, OwnCoordinates)
     ]
     return np.sum(np.array(evaluate_at(model, terms, points, rng)), axis=0)
 

@@ -12,6 +12,7 @@ from scipy import stats
 from scipy.special import expit, logsumexp
 
 from tests.truth.case import Case
+from tests.truth.integrals import gauss
 
 TRIALS = 30
 EFFECT_SDS = np.array([0.9, 0.7, 0.5])
@@ -49,6 +50,38 @@ def hierarchical_normal(n_parameters, centred):
 def hierarchical_normal_loo(n_parameters, centred=True):
     """The joint log predictive density of each participant's trials, given all others."""
     return _normal_exact(n_parameters)[1].copy()
+
+
+def correlated_effects(spread, noise, centred):
+    """Two effects for each of 20 participants, with an LKJ prior on their correlation."""
+    rng = np.random.default_rng(20)
+    y = rng.multivariate_normal([0, 1], spread**2 * (1 + np.eye(2)) / 2 + noise**2 * np.eye(2), 20)
+    with pm.Model() as model:
+        chol, _, _ = pm.LKJCholeskyCov("packed", n=2, eta=2.0, sd_dist=pm.HalfNormal.dist(1.0))
+        mu = pm.Normal("mu", 0.0, 2.0, shape=2)
+        if centred:
+            effects = pm.MvNormal("effects", mu, chol=chol, shape=y.shape)
+        else:
+            effects = mu + pm.Normal("offsets", shape=y.shape) @ chol.T
+        pm.Normal("y", effects, noise, observed=y)
+    return Case(model, _correlated_exact(y, noise))
+
+
+def _correlated_exact(y, noise):
+    """The effects and their means integrate out, which leaves two scales and a correlation."""
+    (sd, log_w), (rho, log_v) = gauss(0, 4, panels=5), gauss(-1, 1, panels=4)
+    log_w, log_v = log_w + stats.halfnorm.logpdf(sd), log_v + stats.beta.logpdf(rho, 2, 2, -1, 2)
+    a, b, rho = np.meshgrid(sd, sd, rho, indexing="ij")
+    cov = np.stack([a * a, rho * a * b, rho * a * b, b * b], axis=-1).reshape(*a.shape, 2, 2)
+    cov, n, mean = cov + noise**2 * np.eye(2), len(y), y.mean(axis=0)
+
+    def log_normals(scatter, count, cov):
+        distance = np.einsum("...ij,ij->...", np.linalg.inv(cov), scatter)
+        return -(count * np.linalg.slogdet(2 * np.pi * cov)[1] + distance) / 2
+
+    within = log_normals((y - mean).T @ (y - mean), n - 1, cov) - np.log(n)
+    between = log_normals(np.outer(mean, mean), 1, cov / n + 4 * np.eye(2))
+    return logsumexp(within + between + log_w[:, None, None] + log_w[:, None] + log_v)
 
 
 def correlated_regression(n_parameters):
