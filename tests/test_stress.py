@@ -50,10 +50,11 @@ for job, *_ in getattr(jobs, sys.argv[1]):
 """
 COMPILING = """
 import occam_pymc as oc
-from tests.studies.rates import rate_models
+from tests.truth.hierarchies import correlated_effects
 
-result = oc.evidence(rate_models([3, 9])["different"], method="nuts", random_seed=1)
-print(result.log_evidence, result.se)
+model, exact, _ = correlated_effects(0.5, 1.0, centred=False)
+result = oc.evidence(model, method="nuts", target_se=0.05, random_seed=1)
+print(result.log_evidence - exact, result.se)
 """
 
 
@@ -187,5 +188,5 @@ def test_two_processes_can_fill_one_compile_cache_at_once(tmp_path):
     assert any(tmp_path.rglob("*.nbi"))
     with started(COMPILING, **cache) as later:
         assert outputs == [output_of(later)] * 2
-    value, se = map(float, outputs[0].split())
-    assert abs(value + 2 * np.log(21)) < 4 * se  # Each count is uniform on 0 to 20.
+    error, se = map(float, outputs[0].split())
+    assert abs(error) < 4 * se

@@ -76,7 +76,10 @@ def compile_for_nuts(model: CompiledModel) -> Callable[[Array], tuple[float, Arr
     outputs = [
         as_tensor(output) for output in clone_replace(outputs, constants, rebuild_strict=False)
     ]
-    function = pytensor.function([point], outputs, mode="NUMBA", trust_input=True)
+    # With fast math, fresh code and cached code round differently, and a seed would not repeat.
+    with pytensor.config.change_flags(numba__fastmath=False):
+        function = pytensor.function([point], outputs, mode="NUMBA", trust_input=True)
+        function(np.zeros(model.layout.dimension))  # Numba compiles at the first call.
 
     def density_and_gradient(x: Array) -> tuple[float, Array]:
         density, gradient = function(x)
