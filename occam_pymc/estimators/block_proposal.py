@@ -15,6 +15,7 @@ from scipy import sparse
 from scipy.special import gammaln
 
 from occam_pymc.arrays import Array
+from occam_pymc.estimators.block_frames import fit_frames, step_cost
 from occam_pymc.estimators.blocks import Blocks
 from occam_pymc.estimators.covariance import from_gradients, shrunk
 from occam_pymc.estimators.funnels import HubWarp, fit_recentring, fit_regression, hub_features
@@ -37,6 +38,7 @@ class BlockProposal:
     whitener: Any
     degrees: Array | None = None
     keeps_draws: bool = False  # Whether `integrate` spends time on its weighted draw.
+    newton_steps: int = 0  # They adapt `mean` and `factor` to each draw of the hubs.
 
     @cached_property
     def _labels(self) -> Array:
@@ -51,10 +53,19 @@ class BlockProposal:
     def _sizes(self) -> Array:
         return np.bincount(self._labels)[:, None]
 
+    @property
+    def newton_pairs(self) -> int:
+        """What the Newton steps cost, in pairs of evaluations."""
+        return (1 + self.newton_steps * step_cost(int(self._sizes.max()))) // 2
+
     def widened(self) -> "BlockProposal":
         """For blocks that are far from Gaussian, whose tails would otherwise go unvisited."""
         known = np.inf if self.degrees is None else self.degrees
         return replace(self, degrees=np.minimum(known, 4.0 + 2 * self._sizes))
+
+    def adapted(self, steps: int) -> "BlockProposal":
+        """With Newton steps. They remove most of what made the fitted tails heavy."""
+        return replace(self, degrees=8.0 + 4 * self._sizes, newton_steps=steps)
 
     def with_tails_of(self, residuals: Array, shares: Array, count: float) -> "BlockProposal":
         """Give each block the t that matches the kurtosis of its residuals, less its noise."""
@@ -106,13 +117,25 @@ class BlockProposal:
         log_volume = self._by_block @ (log_scale + np.log(self.factor.diagonal())[:, None])
 
         rows, chosen = np.array(points.T, order="C"), centre
+        frames = None
+        if self.newton_steps:
+
+            def log_parts(standard: Array) -> Array:
+                rows[columns] = centre + scale * (self.factor @ standard)
+                return self.blocks.parts(meter, rows.T)[:-1]
+
+            frames = fit_frames(log_parts, self._labels, len(points), self.newton_steps)
+            centre = centre + scale * (self.factor @ frames.centre)
+            log_volume = log_volume + frames.log_volume
         total, reference = np.zeros_like(log_volume), np.full_like(log_volume, -1e300)
         for pair in range(pairs):
             if given and pair == 0:
-                standard = self.whitener @ ((rows[columns] - centre) / scale)
+                standard = self.whitener @ ((points.T[columns] - centre) / scale)
+                standard = frames.whitened(standard) if frames else standard
             else:
                 standard = self._standard(len(points), rng)
-            offset, surprise = scale * (self.factor @ standard), self._surprise(standard)
+            offset = scale * (self.factor @ (frames.coloured(standard) if frames else standard))
+            surprise = self._surprise(standard)
             for values in (centre + offset, centre - offset):
                 rows[columns] = values
                 parts = _defined(meter, self.blocks.parts(meter, rows.T))

@@ -18,6 +18,9 @@ GAUSSIAN_BLOCK_VARIANCE = 0.1
 MAX_PAIRS = 256
 MAX_HUB_COMPONENTS = 5
 PILOT_DRAWS = 96
+MAX_NEWTON_STEPS = 3
+NEWTON_SAVING = 1.4
+FEWEST_ADAPTED_PAIRS = 4
 
 
 class JointProposal:
@@ -35,28 +38,57 @@ class JointProposal:
         self.meter, self.proposal, self.rng = meter, proposal, rng
         self.hubs = proposal.blocks.hubs
         self.of_hubs = _fit_hubs(meter.target, self.hubs, points, weights) if self.hubs else None
-        self.pairs = 1
+        self._drawn_pairs = 1
         count = int(min(PILOT_DRAWS, meter.remaining / 40))
         if len(proposal.blocks) > 1 and count > 8:
             pilot = points[resample(np.log(weights), count, rng)]
             self._plan_pairs(pilot, int(np.clip(meter.remaining / 4000, 1, most_pairs)))
 
+    @property
+    def pairs(self) -> int:
+        """What one draw of the hubs costs, in pairs of evaluations."""
+        return self._drawn_pairs + self.proposal.newton_pairs
+
     def _plan_pairs(self, pilot: Array, most_pairs: int) -> None:
-        integrals, _ = self.proposal.integrate(self.meter, np.r_[pilot, pilot], 1, self.rng, False)
-        if (np.isinf(integrals).mean(axis=0) > 0.5).any():
+        variances = self._block_variances(self.proposal, pilot)
+        if variances is None:
             # A failed check in one block voids the terms of all, so they cannot be averaged apart.
             self.proposal = replace(
                 self.proposal, blocks=one_block(self.meter, pilot[0], self.hubs)
             )
             return
-        # 2 tanh(gap / 2) is the difference between two estimates over their mean.
-        gaps = np.nan_to_num(2 * np.tanh(np.subtract(*np.hsplit(integrals, 2)) / 2))
-        variances = (gaps**2 / (2 - gaps**2 / 3)).mean(axis=1)
         if variances.mean() > GAUSSIAN_BLOCK_VARIANCE:
             self.proposal = self.proposal.widened()
         # Where pairs are cheap, more of them guard the tails of the hubs, where blocks fit worst.
         allowed = INNER_VARIANCE * np.clip(self.meter.target.cost / 500, 0.3, 1)
-        self.pairs = int(np.clip(np.ceil(variances.sum() / allowed), 1, most_pairs))
+        needed = self._try_newton_steps(pilot, variances.sum() / allowed, allowed, most_pairs)
+        most_drawn = most_pairs - self.proposal.newton_pairs
+        self._drawn_pairs = int(np.clip(np.ceil(needed), 1, most_drawn))
+
+    def _try_newton_steps(self, pilot: Array, needed: float, allowed: float, most: int) -> float:
+        """Take as many as clearly save work, and return the pairs that are still `needed`."""
+        for steps in range(1, MAX_NEWTON_STEPS + 1):
+            adapted = self.proposal.adapted(steps)
+            cost = needed + self.proposal.newton_pairs
+            room = cost / NEWTON_SAVING - adapted.newton_pairs
+            if min(room, most - adapted.newton_pairs) < FEWEST_ADAPTED_PAIRS:
+                break
+            variances = self._block_variances(adapted, pilot)
+            if variances is None or variances.sum() / allowed > room:
+                break
+            is_gaussian = variances.mean() < GAUSSIAN_BLOCK_VARIANCE
+            self.proposal = adapted if is_gaussian else adapted.widened()
+            needed = max(variances.sum() / allowed, FEWEST_ADAPTED_PAIRS)
+        return needed
+
+    def _block_variances(self, proposal: BlockProposal, pilot: Array) -> Array | None:
+        """Of each block's estimate from one pair. None if some block is mostly impossible."""
+        integrals, _ = proposal.integrate(self.meter, np.r_[pilot, pilot], 1, self.rng, False)
+        if (np.isinf(integrals).mean(axis=0) > 0.5).any():
+            return None
+        # 2 tanh(gap / 2) is the difference between two estimates over their mean.
+        gaps = np.nan_to_num(2 * np.tanh(np.subtract(*np.hsplit(integrals, 2)) / 2))
+        return (gaps**2 / (2 - gaps**2 / 3)).mean(axis=1)
 
     def weigh(self, draws: Array) -> Array:
         """Log weights at posterior draws."""
@@ -64,7 +96,9 @@ class JointProposal:
         return self._weighed(draws, log_hubs, given=True)[0]
 
     def _weighed(self, points: Array, log_hubs: Array | float, given: bool) -> tuple[Array, Array]:
-        parts, drawn = self.proposal.integrate(self.meter, points, self.pairs, self.rng, given)
+        parts, drawn = self.proposal.integrate(
+            self.meter, points, self._drawn_pairs, self.rng, given
+        )
         return np.nan_to_num(parts.sum(axis=0) - log_hubs, nan=-np.inf, neginf=-np.inf), drawn
 
     def draw(self, count: int) -> tuple[Array, Array]:
