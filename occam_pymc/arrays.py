@@ -8,6 +8,13 @@ from numpy.typing import NDArray
 type Array = NDArray[Any]
 
 
+def array_stats() -> Any:
+    """ArviZ's diagnostics for plain arrays. They are slow to import, and many fits need none."""
+    from arviz_stats.base import array_stats
+
+    return array_stats
+
+
 def log_mean_exp(values: Array, axis: int | None = None) -> Any:
     """Like SciPy's logsumexp less log n, without a cost per call that would rival the work."""
     top = np.max(values, axis=axis, keepdims=True)

@@ -7,10 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy.optimize import brentq
 
-from occam_pymc.arrays import Array, effective_size, log_mean_exp
+from occam_pymc.arrays import Array, array_stats, effective_size, log_mean_exp
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.result import Measurement
 from occam_pymc.estimators.sobol import SobolReplicates
@@ -53,7 +52,7 @@ class Bridge:
     def pareto_k(self) -> float:
         """The shape of the weights' tail; above 0.7, their mean is not to be trusted."""
         finite = self.log_weights[np.isfinite(self.log_weights)]
-        return float(array_stats.psislw(-finite)[1]) if len(finite) > 100 else np.inf
+        return float(array_stats().psislw(-finite)[1]) if len(finite) > 100 else np.inf
 
 
 def solve_bridge(proposal_side: Array, posterior: PosteriorSide) -> Bridge:

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from arviz_stats.base import array_stats
 
-from occam_pymc.arrays import Array
+from occam_pymc.arrays import Array, array_stats
 
 FEWEST_DRAWS = 400
 FEWEST_EFFECTIVE = 50
@@ -57,8 +56,8 @@ class Chains:
             axis=0
         )
         worst = np.moveaxis(halves[..., np.argsort(-unrest)[:RANKED_COORDINATES]], -1, 0)
-        rhat = array_stats.rhat(worst, method="z_scale")
-        return float(np.max(rhat)), float(np.min(array_stats.ess(worst, method="z_scale")))
+        rhat = array_stats().rhat(worst, method="z_scale")
+        return float(np.max(rhat)), float(np.min(array_stats().ess(worst, method="z_scale")))
 
 
 def effective_draws(values: Array) -> float:
@@ -66,7 +65,7 @@ def effective_draws(values: Array) -> float:
     if values.shape[1] < 8 or np.ptp(values) == 0:
         return float(values.size)
     return float(
-        np.clip(np.nan_to_num(array_stats.ess(values, method="mean"), nan=1), 1, values.size)
+        np.clip(np.nan_to_num(array_stats().ess(values, method="mean"), nan=1), 1, values.size)
     )
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from arviz_stats.base import array_stats
 
-from occam_pymc.arrays import Array, log_mean_exp, normalised
+from occam_pymc.arrays import Array, array_stats, log_mean_exp, normalised
 from occam_pymc.errors import ZeroEvidenceError
 from occam_pymc.estimators.meter import Meter
 from occam_pymc.estimators.result import Measurement, Result
@@ -87,6 +86,6 @@ def _doubts(effective: float, count: int, tail: Array) -> tuple[str, ...]:
 def _pareto_k(largest: Array) -> float:
     """ArviZ fits the top 3√n of these weights, which are the ones that the sum turns on."""
     try:
-        return float(np.nan_to_num(array_stats.psislw(-largest)[1]))
+        return float(np.nan_to_num(array_stats().psislw(-largest)[1]))
     except ValueError:  # They are all equal.
         return 0.0

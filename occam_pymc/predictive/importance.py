@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 
-from occam_pymc.arrays import Array, log_mean_exp
+from occam_pymc.arrays import Array, array_stats, log_mean_exp
 
 ELEMENTS_AT_ONCE = 2**22
 ELEMENTS_IN_CACHE = 2**14
@@ -37,10 +37,8 @@ def importance_scores(chunks: Chunks, n_draws: int) -> pd.DataFrame:
 
 def smoothed_loo(log_likelihood: Array) -> tuple[float, float]:
     """One observation's elpd by Pareto smoothing, and its Pareto k."""
-    from arviz_stats.base import array_stats  # Slow to import.
-
     try:
-        log_weights, k = array_stats.psislw(log_likelihood)
+        log_weights, k = array_stats().psislw(log_likelihood)
     except ValueError:  # The largest weights are all equal, as with a discrete parameter.
         k = np.nan
     if np.isnan(k):
