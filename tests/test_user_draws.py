@@ -7,6 +7,8 @@ import pytest
 from scipy import stats
 
 import occam_pymc as oc
+from occam_pymc.estimators import chain_bridge
+from occam_pymc.estimators.mixture import fit_mixture
 from tests.test_evidences import assert_right
 from tests.truth.cases import CASES
 from tests.truth.hierarchies import correlated_effects, hierarchical_binomial
@@ -123,3 +125,12 @@ def test_draws_of_correlated_effects_give_the_exact_evidence():
     model, exact, _ = correlated_effects(1.0, 0.3, centred=True)
     idata = pm.sample(chains=4, tune=400, model=model, nuts_sampler="nutpie", **QUIET)
     assert_right(oc.evidence(model, idata=idata, random_seed=0), exact)
+
+
+def test_a_part_of_the_known_mode_does_not_count_as_a_missed_one(monkeypatch):
+    def finds_the_known_mode(meter, prior_draws, draws, proposal, log_evidence, rng):
+        part = draws.points[draws.points[:, 0] > np.median(draws.points[:, 0])]
+        return [(fit_mixture(part, np.ones(len(part))), log_evidence)]
+
+    monkeypatch.setattr(chain_bridge, "lost_modes", finds_the_known_mode)
+    assert oc.evidence(rates(), idata=exact_draws(), random_seed=0).reliable

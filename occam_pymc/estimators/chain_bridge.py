@@ -23,6 +23,7 @@ from occam_pymc.estimators.smc import next_temperature
 
 LARGEST_MIXTURE_DIMENSION = 30
 LARGEST_SEARCHED_DIMENSION = 60
+LEAST_VISITED = 0.02  # Of the draws that a mode's mass entitles it to.
 POLISH_ELEMENTS = 400_000
 MAX_POLISH_ROUNDS = 24
 
@@ -69,8 +70,13 @@ def _missed_modes(
         target, draws.points, np.ones(len(draws)), 4, funnel=has_funnel_shape(target)
     )
     prior_draws = meter.evaluate(target.draw_prior(effort.prior_draws, rng))
-    modes = lost_modes(meter, prior_draws, draws, proposal, log_evidence, rng)
-    if sum(np.exp(log_mass - log_evidence) for _, log_mass in modes) < 2 * target_se:
+    missed = 0.0
+    for mode, log_mass in lost_modes(meter, prior_draws, draws, proposal, log_evidence, rng):
+        # In a funnel, the search can take a part of the known mode for a new one.
+        log_shares = log_mass + mode.log_density(draws.points) - draws.log_density()
+        visited, mass = np.exp(log_shares.clip(max=0)).mean(), np.exp(log_mass - log_evidence)
+        missed += mass * (visited < LEAST_VISITED * min(mass, 1))
+    if missed < 2 * target_se:
         return []
     return [
         "A separate search found a mode that the posterior draws miss. "
