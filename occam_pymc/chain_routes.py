@@ -48,7 +48,7 @@ def nuts_route(
         result = tempered_bridge(meter, target_se, rng)
         return replace(result, doubts=result.doubts or (STARVED,))
     starts = starting_points(meter, rng)
-    sample = partial(sample_nuts, meter, compile_for_nuts(model), starts, rng)
+    sample = partial(sample_nuts, meter, compile_for_nuts(model, starts[0]), starts, rng)
     if find_blocks(meter, starts, rng):
         chains = sample(**HIERARCHY_RUN)
         if not chains.doubts():

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytensor import sparse
+from pytensor.raise_op import Assert
 from scipy import stats
 from scipy.sparse import csr_matrix
 
@@ -299,3 +300,11 @@ def test_a_sparse_matrix_of_parameters_is_refused_with_the_cure():
         pm.Normal("y", sparse.sp_sum(scaled, axis=1), observed=[0.0, 1.0])
     with pytest.raises(oc.ModelError, match="make this one dense"):
         oc.evidence(model)
+
+
+def test_nuts_samples_a_model_that_is_undefined_at_the_origin():
+    with pm.Model() as model:
+        mean = pm.Normal("mean", 50.0, 1.0)
+        pm.Normal("y", Assert()(mean, mean > 1), observed=49.0)
+    result = oc.evidence(model, method="nuts", random_seed=0)
+    assert_right(result, stats.norm.logpdf(49, 50, np.sqrt(2)))

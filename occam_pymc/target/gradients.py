@@ -61,8 +61,11 @@ def batched_gradient(model: CompiledModel, points: Array) -> Array | None:
     return model.graph.function([point], [gradient])([points.T], len(points))[0].T
 
 
-def compile_for_nuts(model: CompiledModel) -> Callable[[Array], tuple[float, Array]]:
-    """NUTS asks for one point at a time, so here Numba repays its seconds of compiling."""
+def compile_for_nuts(model: CompiledModel, start: Array) -> Callable[[Array], tuple[float, Array]]:
+    """NUTS asks for one point at a time, so here Numba repays its seconds of compiling.
+
+    `start` is any point at which the density is defined.
+    """
     if (built := _density_and_gradient(model)) is None:
         raise ModelError(
             f"{model.label} has a discrete parameter or a function without a gradient, so NUTS "
@@ -79,7 +82,7 @@ def compile_for_nuts(model: CompiledModel) -> Callable[[Array], tuple[float, Arr
     # With fast math, fresh code and cached code round differently, and a seed would not repeat.
     with pytensor.config.change_flags(numba__fastmath=False):
         function = pytensor.function([point], outputs, mode="NUMBA", trust_input=True)
-        function(np.zeros(model.layout.dimension))  # Numba compiles at the first call.
+        function(start.copy())  # Numba compiles at the first call.
 
     def density_and_gradient(x: Array) -> tuple[float, Array]:
         density, gradient = function(x)
