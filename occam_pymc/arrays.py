@@ -23,10 +23,6 @@ def log_mean_exp(values: Array, axis: int | None = None) -> Any:
         return np.log(np.exp(values - top).mean(axis=axis)) + top.squeeze(axis)
 
 
-def log_sum_exp(values: Array) -> float:
-    return float(log_mean_exp(values) + np.log(values.size))
-
-
 def normalised(log_weights: Array) -> Array:
     """Weights that sum to 1 along the last axis."""
     weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))

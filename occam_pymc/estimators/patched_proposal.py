@@ -24,7 +24,7 @@ class PatchedProposal:
         return PatchedProposal(self.bulk, patches, total)
 
     def log_density(self, points: Array) -> Array:
-        return self._with_patches(points, self.bulk.log_density(points))
+        return self.log_density_from_bulk(points, self.bulk.log_density(points))
 
     def draw(
         self, uniforms: Array, normals: Array, rng: np.random.Generator
@@ -37,9 +37,9 @@ class PatchedProposal:
         points[in_bulk], log_bulk[in_bulk] = self.bulk.draw(rest, normals[:, in_bulk], rng)
         patched = self.patches.draw(uniforms[in_patch] / self.share, normals[:, in_patch], rng)
         points[in_patch], log_bulk[in_patch] = patched, self.bulk.log_density(patched)
-        return points, self._with_patches(points, log_bulk)
+        return points, self.log_density_from_bulk(points, log_bulk)
 
-    def _with_patches(self, points: Array, log_bulk: Array) -> Array:
+    def log_density_from_bulk(self, points: Array, log_bulk: Array) -> Array:
         if self.patches is None:
             return log_bulk
         log_patches = np.log(self.share) + self.patches.log_density(points)

@@ -10,8 +10,9 @@ no more mass.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import logsumexp
 
-from occam_pymc.arrays import Array, log_sum_exp, normalised, resample
+from occam_pymc.arrays import Array, normalised, resample
 from occam_pymc.estimators.meter import Meter, Particles, pooled
 from occam_pymc.estimators.mixture import Mixture, fit_mixture
 from occam_pymc.estimators.moves import Sweep, sweep
@@ -79,7 +80,7 @@ def patch_gaps(
         unreached = float(np.exp(log_masses[shortfall > reach + LOG_OUT_OF_REACH]).sum())
         proposal = replace(proposal.with_patch(patch, PATCH_SHARE), unreached=unreached)
         quiet = (quiet + 1) * is_quiet
-        log_pulled_mass = log_sum_exp(log_masses + _pull(shortfall))
+        log_pulled_mass = logsumexp(log_masses + _pull(shortfall))
         seeds = _Seeds(
             np.r_[draws.points, scouts.points],
             np.r_[log_posterior, scouts.log_prior],
@@ -94,7 +95,7 @@ def _first_seeds(refined: Refined, draws: Particles) -> tuple[_Seeds, float]:
     both = pooled([draws[np.isfinite(draws.log_likelihood)], chains])
     log_proposal = refined.proposal.log_density(both.points)
     log_weights = (both.log_density() - log_proposal)[: -len(chains)]
-    log_evidence = log_sum_exp(log_weights[np.isfinite(log_weights)]) - np.log(len(draws))
+    log_evidence = logsumexp(log_weights[np.isfinite(log_weights)]) - np.log(len(draws))
     log_posterior = both.log_density() - log_evidence
     log_source = np.logaddexp(
         np.log(len(draws)) + log_proposal, np.log(len(chains)) + log_posterior
@@ -122,11 +123,13 @@ def _scout(
 
     alive = np.isfinite(seeds.log_masses)
     points, log_posterior = seeds.points[alive], seeds.log_posterior[alive]
-    start = Particles(points, log_posterior, _pull(log_posterior - proposal.log_density(points)))
+    log_bulk = proposal.bulk.log_density(points)
+    log_proposal = proposal.log_density_from_bulk(points, log_bulk)
+    start = Particles(points, log_posterior, _pull(log_posterior - log_proposal))
     # Scouts start far out: from the bulk, few would reach the tip of an arm that is half covered.
-    remoteness = np.clip(log_posterior - proposal.bulk.log_density(points), 0, LOG_OUT_OF_REACH)
+    remoteness = np.clip(log_posterior - log_bulk, 0, LOG_OUT_OF_REACH)
     log_weights = seeds.log_masses[alive] / 2 + start.log_likelihood + remoteness
-    log_weights = np.minimum(log_weights, log_sum_exp(log_weights) - np.log(FEWEST_ANCESTORS))
+    log_weights = np.minimum(log_weights, logsumexp(log_weights) - np.log(FEWEST_ANCESTORS))
     scouts = start[resample(log_weights, count, rng)]
 
     scouting = Meter(replace(meter.target, log_density=pulled), np.inf)

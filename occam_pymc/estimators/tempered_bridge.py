@@ -33,8 +33,8 @@ def _attempt(
     tempering, prior_draws = explore(meter, effort, rng)
     proposal, population, lost = find_lost_modes(meter, tempering, prior_draws, effort, rng)
     # A population that had to grow marks a shape that takes more rounds to learn.
-    growth = max(0, int(np.log2(len(population.particles) / effort.particles)))
-    effort = replace(effort, rounds=effort.rounds + min(growth, 1))
+    if len(population.particles) >= 2 * effort.particles:
+        effort = replace(effort, rounds=effort.rounds + 1)
     bridge, draws, drift = refine_and_bridge(meter, population, proposal, effort, target_se, rng)
 
     smc = Measurement(tempering.log_evidence, tempering.se)

@@ -14,6 +14,7 @@ from pymc.distributions import transforms
 from pymc.logprob.transforms import ChainedTransform
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.linalg import cholesky
 from pytensor.tensor.random.basic import MvNormalRV
 from pytensor.tensor.random.op import RandomVariable
 
@@ -59,11 +60,11 @@ class Whitened(Standardised):
     ndim_supp = 1
 
     def backward(self, value: Variable, *inputs: Variable) -> Variable:
-        return inputs[-2] + pt.matvec(_factor(inputs[-1]), value)
+        return inputs[-2] + pt.matvec(cholesky(inputs[-1]), value)
 
     def forward(self, value: Variable, *inputs: Variable) -> Variable:
         offsets = value - inputs[-2]
-        return pt.linalg.solve_triangular(_factor(inputs[-1]), offsets, lower=True, b_ndim=1)
+        return pt.linalg.solve_triangular(cholesky(inputs[-1]), offsets, lower=True, b_ndim=1)
 
     def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
         return pt.fill(value[..., 0], pt.log(_pivots(inputs[-1])).sum(axis=-1))
@@ -73,12 +74,8 @@ class Whitened(Standardised):
         return pt.where((_pivots(parameters[-1]) > 0).all(axis=-1), log_normal, -np.inf)
 
 
-def _factor(covariance: Variable) -> Variable:
-    return pt.linalg.cholesky(covariance)
-
-
 def _pivots(covariance: Variable) -> Variable:
-    return pt.diagonal(_factor(covariance), axis1=-2, axis2=-1)
+    return pt.diagonal(cholesky(covariance), axis1=-2, axis2=-1)
 
 
 class ScalesAndAngles(OwnCoordinates):
@@ -107,9 +104,8 @@ class ScalesAndAngles(OwnCoordinates):
     def forward(self, value: Variable, *inputs: Variable) -> Variable:
         row, column, _ = self._layout()
         in_row = row[:, None] == row
-        whole, later = (
-            value**2 @ m.astype(float) for m in (in_row, in_row & (column[:, None] > column))
-        )
+        is_later = in_row & (column[:, None] > column)
+        whole, later = value**2 @ in_row.astype(float), value**2 @ is_later.astype(float)
         return pt.where(row == column, pt.log(whole) / 2, pt.arcsinh(value / pt.sqrt(later)))
 
     def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:

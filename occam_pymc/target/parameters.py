@@ -10,6 +10,7 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
+from occam_pymc.batching import core_of
 from occam_pymc.target.compiled import CompiledModel
 from occam_pymc.target.graph import names_of
 from occam_pymc.target.layout import Layout
@@ -74,8 +75,7 @@ def _scales_of_offsets(model: CompiledModel) -> list[Variable]:
     graph, terms = model.graph, model.likelihood_terms
     products, scales = [], []
     for variable in {v for term in terms for v in graph.own_graph(term) if v.owner}:
-        op = getattr(variable.owner.op, "core_op", variable.owner.op)
-        if isinstance(getattr(op, "scalar_op", op), Mul | TrueDiv | Dot):
+        if isinstance(core_of(variable.owner.op), Mul | TrueDiv | Dot):
             factors = [_behind_rearrangements(v) for v in variable.owner.inputs]
             for offset in (v for v in factors if _is_offset(model, v)):
                 products.append(variable)
