@@ -22,7 +22,7 @@ from occam_pymc.evidences import (
 from occam_pymc.model_sets import Member, constants_of, data_of, read_models
 from occam_pymc.options import Seed, derived_seed, read_options, resolve_seed
 from occam_pymc.predictive.alignment import Predictions, labels_by_model, predict
-from occam_pymc.predictive.tables import arviz_table, totals
+from occam_pymc.predictive.tables import arviz_table, totals, waic_warnings
 from occam_pymc.presentable import Presentable
 from occam_pymc.private_names import LOO, WAIC
 
@@ -80,8 +80,8 @@ class Comparison(Presentable, AcrossModels):
             index=pd.Index(names, name="model"),
         )
         predictive = totals(self._predictions.scores, self._predictions.paired).reindex(table.index)
-        is_reliable = predictive["loo_reliable"].eq(True)
-        return table.join(predictive.astype(float).assign(loo_reliable=is_reliable))
+        flags = predictive[["loo_reliable", "waic_reliable"]].eq(True)
+        return table.join(predictive.astype(float).assign(**flags))
 
     @cached_property
     def loo(self) -> pd.DataFrame:
@@ -113,7 +113,7 @@ class Comparison(Presentable, AcrossModels):
                 f"The prior on {', '.join(map(repr, improper))} is improper, so only differences "
                 "between log evidences are meaningful."
             )
-        return (*messages, *self._predictions.notes)
+        return (*messages, *self._predictions.notes, *waic_warnings(self._predictions.scores))
 
     def _arviz_table(self, kind: str) -> pd.DataFrame:
         scores = {name: self._predictions.scores[name] for name in self._predictions.paired}

@@ -37,6 +37,12 @@ ROUTES: dict[str, Route] = {
 LARGEST_SMC_DIMENSION = 60
 MASS_SHARE_OF_ERROR = 0.6
 CHECK_SHARE_OF_BUDGET = 0.05
+CHECKED_BATCH, MOST_CHECKED = 1024, 6
+EVALUATIONS_PER_CHECK = 20_000  # PyTensor takes as long for a point as we take for about 200.
+UNBATCHED = (
+    "Evaluated in batches, this density differed from PyTensor's own, so PyTensor computed every "
+    "point. That is slow, and the result is sound. Please report the model."
+)
 
 
 @dataclass(frozen=True)
@@ -73,28 +79,63 @@ def fit_model(
     idata: xr.DataTree | None = None,
 ) -> Fit:
     """Estimate the evidence. `report` is told of each batch of evaluations."""
+    if model.is_faithful:
+        with one_thread(), np.errstate(all="ignore"):
+            try:
+                fit = _fit(model, options, seed, report, idata)
+                if _is_confirmed(fit):
+                    return fit
+            except ZeroEvidenceError:
+                if confirmed(model) is model:
+                    raise
+    return fit_model(model.unbatched(), options, seed, report, idata)
+
+
+def confirmed(model: CompiledModel, n_checked: int = MOST_CHECKED) -> CompiledModel:
+    """The model, or its unbatched form if its density is not PyTensor's at draws of the prior."""
+    with np.errstate(all="ignore"):
+        draws = model.start.draw(CHECKED_BATCH, np.random.default_rng(0))
+        is_right = model.confirm(draws[np.isfinite(draws).all(axis=1)], n_checked)
+    return model if is_right else model.unbatched()
+
+
+def _is_confirmed(fit: Fit) -> bool:
+    """Every fit is checked on its posterior. The more it cost, the more checks it can afford."""
+    n_checked = min(fit.n_evaluations // EVALUATIONS_PER_CHECK, MOST_CHECKED)
+    is_right = fit.model.confirm(fit.points, max(1, n_checked))
+    return is_right and (n_checked < 2 or confirmed(fit.model, n_checked) is fit.model)
+
+
+def _fit(
+    model: CompiledModel,
+    options: Options,
+    seed: int,
+    report: Callable[[int], None],
+    idata: xr.DataTree | None,
+) -> Fit:
     rng, target = np.random.default_rng(seed), model.target()
     target_se, budget = options.se_for(target.dimension), options.budget_for(target.cost)
     method = _method(model, options, idata)
-    with one_thread(), np.errstate(all="ignore"):
-        unknown, meter = unknown_mass(model), Meter(target, budget / 2, report)
-        route = ROUTES[method]
-        if idata is not None and target.dimension:
-            route = partial(given_chains_route, read_chains(model, idata, meter, rng))
-        mass, used = Result(Measurement(0.0, 0.0), {}, np.empty(0)), meter.used
-        if unknown is not None:
-            meter = Meter(unknown.prior.target(), (budget - used) / 2, report)
-            mass = _estimate_mass(unknown, meter, MASS_SHARE_OF_ERROR * target_se, rng)
-            used += meter.used
-        left = np.sqrt(max(target_se**2 - mass.estimate.se**2, target_se**2 / 4))
-        meter = Meter(target, (budget - used) * (1 - CHECK_SHARE_OF_BUDGET), report)
-        try:
-            result = route(model, meter, left, rng) if target.dimension else _exact(meter)
-        except ZeroEvidenceError:
-            raise _zero_evidence(model, meter) from None
-        meter.budget = budget - used
-        result = _with_undefined_points(result, meter, rng)
+    unknown, meter = unknown_mass(model), Meter(target, budget / 2, report)
+    route = ROUTES[method]
+    if idata is not None and target.dimension:
+        route = partial(given_chains_route, read_chains(model, idata, meter, rng))
+    mass, used = Result(Measurement(0.0, 0.0), {}, np.empty(0)), meter.used
+    if unknown is not None:
+        meter = Meter(unknown.prior.target(), (budget - used) / 2, report)
+        mass = _estimate_mass(unknown, meter, MASS_SHARE_OF_ERROR * target_se, rng)
+        used += meter.used
+    left = np.sqrt(max(target_se**2 - mass.estimate.se**2, target_se**2 / 4))
+    meter = Meter(target, (budget - used) * (1 - CHECK_SHARE_OF_BUDGET), report)
+    try:
+        result = route(model, meter, left, rng) if target.dimension else _exact(meter)
+    except ZeroEvidenceError:
+        raise _zero_evidence(model, meter) from None
+    meter.budget = budget - used
+    result = _with_undefined_points(result, meter, rng)
     result = _with_reversed_orders(_normalised(result, mass), model)
+    if model.graph.unbatched:
+        result = replace(result, cautions=(*result.cautions, UNBATCHED))
     if result.estimate.se > target_se:
         note = (
             f"max_evaluations ({budget:,}) ran out at a standard error of "

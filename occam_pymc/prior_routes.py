@@ -48,6 +48,13 @@ def gibbs(model: CompiledModel, meter: Meter, target_se: float, rng: np.random.G
 PRIOR_ROUTES = {"prior": simple_monte_carlo, "gibbs": gibbs}
 
 
+def has_plain_prior(model: CompiledModel) -> bool:
+    """Whether each variable can simply be drawn, given its parents."""
+    is_drawable = all(prior.drawable for prior in model.priors.values())
+    is_restricted = model.terms.prior_potentials or model.terms.improper
+    return is_drawable and not is_restricted and unknown_mass(model) is None
+
+
 def draw_from_prior(model: CompiledModel, count: int, rng: np.random.Generator) -> Array:
     """`count` points from the normalised prior.
 

@@ -40,6 +40,7 @@ def test_the_table_ranks_models_by_their_exact_evidence(table_a):
     assert list(table.columns) == [
         *("log_evidence", "se", "log_bf", "log_bf_se", "probability", "reliable", "elpd_loo"),
         *("elpd_diff", "elpd_diff_se", "p_loo", "loo_reliable", "elpd_waic", "p_waic"),
+        "waic_reliable",
     ]
     exact = np.array([TABLES["A"].exact[name] for name in table.index])
     assert np.all(np.abs(table["log_bf"] - (exact - exact[0])) <= 4 * table["log_bf_se"])

@@ -5,6 +5,13 @@ front, so they work on it unchanged, and NumPy's inner loops run over the long a
 """
 
 from occam_pymc.batching.function import BatchedFunction, batched_function
-from occam_pymc.batching.kernels import Stream, core_of, is_foreign
+from occam_pymc.batching.rules import Stream, core_of, is_foreign, with_inner_operations
 
-__all__ = ["BatchedFunction", "Stream", "batched_function", "core_of", "is_foreign"]
+__all__ = [
+    "BatchedFunction",
+    "Stream",
+    "batched_function",
+    "core_of",
+    "is_foreign",
+    "with_inner_operations",
+]

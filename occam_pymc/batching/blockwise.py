@@ -10,7 +10,9 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.shape import Shape, Shape_i
 
 from occam_pymc.arrays import Array
-from occam_pymc.batching.kernels import (
+from occam_pymc.batching.linear_algebra import matrix_operation
+from occam_pymc.batching.rules import (
+    ANY,
     Flags,
     Kernel,
     RaggedBatchError,
@@ -18,18 +20,20 @@ from occam_pymc.batching.kernels import (
     batch_size,
     point_by_point,
     rule,
+    ruled_kernel,
     spread,
 )
-from occam_pymc.batching.linear_algebra import matrix_operation
 
 MAX_FOLDED_ELEMENTS = 2**25
 
 
-@rule.register(Blockwise)
+@rule(Blockwise, kinds=ANY)
 def _blockwise(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     if not any(batched) or isinstance(op.core_op, Shape | Shape_i):
         return None
-    return matrix_operation(op.core_op, node, batched) or _folded(op, node, batched)
+    is_float = all(operand.type.dtype.startswith("float") for operand in node.inputs)
+    stacked = matrix_operation(op.core_op, node, batched) if is_float else None
+    return stacked or _folded(op, node, batched)
 
 
 def _folded(op: Any, node: Apply, batched: Flags) -> Kernel | None:
@@ -38,7 +42,7 @@ def _folded(op: Any, node: Apply, batched: Flags) -> Kernel | None:
         flag or not all(t.broadcastable[:ndim]) for flag, t in zip(batched, types, strict=True)
     ]
     core = op.core_op.make_node(*[pt.tensor(dtype=t.dtype, shape=t.shape[ndim:]) for t in types])
-    if (kernel := rule(op.core_op, core, varies)) is None:
+    if (kernel := ruled_kernel(core, varies)) is None:
         return None
     slowly = point_by_point(node, batched)
 

@@ -39,7 +39,7 @@ def _log1mexp(x: Array) -> Array:
 
 def _power(base: Array, exponent: Array) -> Array:
     # NumPy's pow takes a path fifty times slower for a negative base, as in x ** 3.
-    if exponent.size == 1 and exponent.item() in range(2, 9):
+    if base.dtype.kind == "f" and exponent.size == 1 and exponent.item() in range(2, 9):
         return reduce(operator.mul, [base] * int(exponent.item()))
     return np.power(base, exponent)
 
@@ -55,39 +55,49 @@ FUNCTIONS: dict[type, Callable[..., Array]] = {
     scalar.Switch: _switch,
     scalar.Second: lambda like, value: _fill(value, np.broadcast(like, value).shape),
     scalar.Identity: lambda x: x,
-    scalar.Clip: lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
+    scalar.Clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
     scalar_math.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     scalar_math.Softplus: _softplus,
     scalar_math.Log1mexp: _log1mexp,
     scalar_math.TriGamma: lambda x: special.polygamma(1, x),
 }
+FOR_COMPLEX_TOO = {scalar.Add, scalar.Mul, scalar.Switch, scalar.Second, scalar.Identity}
+
+
+def widest(dtype: str) -> str:
+    """Arithmetic runs in double precision: PyTensor takes the log of a small integer in float32."""
+    return {"f": "float64", "c": "complex128"}.get(np.dtype(dtype).kind, dtype)
 
 
 def elementwise_function(node: Apply) -> Callable[..., Any]:
     """The function for an `Elemwise` node, on operands of the `operand_dtypes`."""
-    op = node.op.scalar_op
+    op, dtype = node.op.scalar_op, node.outputs[0].type.dtype
     if isinstance(op, scalar.Cast):
-        dtype = node.outputs[0].type.dtype
         return lambda x: x.astype(dtype)
-    if type(op) in FUNCTIONS:
-        return FUNCTIONS[type(op)]
     spec = getattr(op, "nfunc_spec", None)
-    if spec and spec[1] == len(node.inputs):
-        return import_func_from_string(spec[0])
-    if spec and spec[1] == 2:
-        return _folded(import_func_from_string(spec[0]))
-    return np.vectorize(op.impl, otypes=[output.type.dtype for output in node.outputs])
+    is_complex = any(operand.type.dtype.startswith("complex") for operand in node.inputs)
+    if type(op) in FUNCTIONS and (type(op) in FOR_COMPLEX_TOO or not is_complex):
+        function = FUNCTIONS[type(op)]
+    elif spec and spec[1] == len(node.inputs):
+        function = import_func_from_string(spec[0])
+    elif spec and spec[1] == 2:
+        function = _folded(import_func_from_string(spec[0]))
+    else:
+        return np.vectorize(op.impl, otypes=[widest(out.type.dtype) for out in node.outputs])
+    if dtype.startswith("float") or len(node.outputs) > 1:
+        return function
+    return lambda *operands: np.asarray(function(*operands), widest(dtype))
 
 
 def operand_dtypes(node: Apply) -> list[str]:
-    """Arithmetic runs in float64: PyTensor would take the log of a small integer in float32."""
+    """Where the result is a float or a choice, the real operands are first made like it."""
     dtypes = [operand.type.dtype for operand in node.inputs]
-    op, result = node.op.scalar_op, node.outputs[0].type.dtype
+    op, result = node.op.scalar_op, widest(node.outputs[0].type.dtype)
     if isinstance(op, scalar.Cast) or len(node.outputs) > 1:
         return dtypes
-    if result.startswith("float"):
-        result = "float64"
-    elif not isinstance(op, scalar.Switch):
+    if result != "float64" and not isinstance(op, scalar.Switch):
         return dtypes
     untouched = 1 if isinstance(op, scalar.Switch | scalar.Second) else 0
-    return dtypes[:untouched] + [result] * (len(dtypes) - untouched)
+    return dtypes[:untouched] + [
+        "complex128" if dtype.startswith("complex") else result for dtype in dtypes[untouched:]
+    ]

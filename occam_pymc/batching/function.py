@@ -1,13 +1,15 @@
-"""The public face of batching: compile by structure, bind data, run in chunks."""
+"""The public face of batching: compile by structure, bind data, run in chunks, check."""
 
+import warnings
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.traversal import applys_between
 from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
@@ -15,151 +17,272 @@ from pytensor.tensor.random.op import RandomVariable
 from occam_pymc.arrays import Array
 from occam_pymc.batching import (  # noqa: F401 (they register their rules)
     blockwise,
+    branches,
     indexing,
     inner_graphs,
+    kernels,
     linear_algebra,
     random_draws,
+    reference,
 )
-from occam_pymc.batching.kernels import (
+from occam_pymc.batching.program import Program, Run
+from occam_pymc.batching.rewrites import for_numpy, rewritten
+from occam_pymc.batching.rules import (
     RaggedBatchError,
     Stream,
     UndefinedPointsError,
     core_of,
     is_foreign,
+    part_of,
     spread,
+    with_inner_operations,
 )
-from occam_pymc.batching.program import Program
-from occam_pymc.batching.rewrites import rewritten
-from occam_pymc.batching.structure import read_structure
+from occam_pymc.batching.structure import Structure, read_structure
 
 CACHED_STRUCTURES = 256
 ELEMENTS_IN_CACHE = 2**15  # Arrays of this size stay in the processor's cache.
 ELEMENTS_IN_MEMORY = 2**21
 SHORTEST_INNER_LOOP = 64
-
-
-@dataclass(frozen=True)
-class _Selection:
-    program: Program
-    calls_user_code: bool
-    is_random: bool
-    has_scan: bool
+MAX_SPLITS = 8  # A batch that still falls apart after this many goes point by point.
+SMALL_BATCH = 16
+CHECKED_POINTS = 6
+CHECKED_ELEMENTS = 50_000  # Larger points are checked in smaller numbers.
 
 
 class _Compiled:
-    """One structure, rewritten once, with a program for each choice of outputs."""
+    """One structure, rewritten once. It stays faithful until a check finds a wrong value."""
 
-    def __init__(self, graph: FunctionGraph, n_batched: int) -> None:
-        self._graph = graph
-        self._flags = [k < n_batched for k in range(len(graph.inputs))]
+    def __init__(self, structure: Structure) -> None:
+        self.n_batched, self.is_faithful = len(structure.inputs), True
+        self.original = structure.generic_graph()
+        self.stock = rewritten(*self.original)
+        self.ours = for_numpy(self.stock.clone(check_integrity=False))
+        self.checked: set[tuple[int, bool]] = set()  # Outputs, each in small or in large batches.
         self._selections: dict[tuple[int, ...], _Selection] = {}
 
-    def select(self, chosen: tuple[int, ...]) -> _Selection:
+    def select(self, chosen: tuple[int, ...]) -> "_Selection":
         if chosen not in self._selections:
-            inputs, outputs = self._graph.inputs, [self._graph.outputs[k] for k in chosen]
-            operations = [node.op for node in applys_between(inputs, outputs)]
-            self._selections[chosen] = _Selection(
-                Program(inputs, outputs, self._flags, self._flags, steady_shapes=True),
-                any(map(is_foreign, operations)),
-                any(isinstance(op, RandomVariable) for op in operations),
-                any(isinstance(core_of(op), Scan) for op in operations),
-            )
+            self._selections[chosen] = _Selection(self, chosen)
         return self._selections[chosen]
+
+
+class _Selection:
+    """Some outputs of a structure, and the three ways to compute them."""
+
+    def __init__(self, compiled: _Compiled, chosen: tuple[int, ...]) -> None:
+        self.compiled, self.chosen = compiled, chosen
+        inputs, outputs = compiled.ours.inputs, self._of(compiled.ours.outputs)
+        flags = [k < compiled.n_batched for k in range(len(inputs))]
+        self.program = Program(inputs, outputs, flags, flags, steady_shapes=True)
+        nodes = applys_between(inputs, outputs)
+        operations = list(with_inner_operations(node.op for node in nodes))
+        self.calls_user_code = any(map(is_foreign, operations))
+        self.is_random = any(isinstance(core_of(op), RandomVariable) for op in operations)
+        self.has_scan = any(isinstance(core_of(op), Scan) for op in operations)
+
+    def _of(self, outputs: Sequence[Variable]) -> list[Variable]:
+        return [outputs[k] for k in self.chosen]
+
+    def agrees(self, ours: Sequence[Array], point: Sequence[Array], data: Sequence[Any]) -> bool:
+        """PyTensor's Python code is quick to ask, but what `pm.sample` runs has the last word."""
+        with suppress(NotImplementedError, TypeError):  # It has gaps, such as sums of 33 terms.
+            if reference.agrees(ours, self._interpreted, point, data):
+                return True
+        return reference.agrees(ours, self.fallback, point, data)
+
+    @cached_property
+    def _interpreted(self) -> reference.OnePoint:
+        stock = self.compiled.stock
+        return reference.interpreted(stock.inputs, self._of(stock.outputs))
+
+    @cached_property
+    def fallback(self) -> reference.OnePoint:
+        inputs, outputs = self.compiled.original
+        return reference.compiled(inputs, self._of(outputs))
 
 
 _cache: OrderedDict[Hashable, _Compiled] = OrderedDict()
 
 
+@dataclass(frozen=True, eq=False)
 class BatchedFunction:
     """A graph with its data. It takes and returns arrays whose last axis is the batch.
 
     Where the graph has no value at a point (a failed assertion, an index out of range), the
     outputs that it spoils are NaN at that point alone.
+
+    The first small and the first large batch of a structure are checked against PyTensor. After
+    a mismatch, or if `unbatched`, PyTensor computes every point.
     """
 
-    def __init__(
-        self, compiled: _Compiled, data: dict[Variable, Any], chosen: tuple[int, ...]
-    ) -> None:
-        self._compiled, self._data, self._chosen = compiled, data, chosen
-        selection = compiled.select(chosen)
-        self._program, self._has_scan = selection.program, selection.has_scan
-        self.calls_user_code, self.is_random = selection.calls_user_code, selection.is_random
-        self._run = self._program.bind(list(data.values()))
-        self._chunk: int | None = None
+    _selection: _Selection
+    _data: dict[Variable, Any]
+    unbatched: bool = False
+    # Each output's shape, for the points that have no value to show it.
+    _shapes: dict[int, tuple[int, ...]] = field(default_factory=dict)
+
+    @property
+    def calls_user_code(self) -> bool:
+        return self._selection.calls_user_code
+
+    @property
+    def is_random(self) -> bool:
+        return self._selection.is_random
+
+    @property
+    def is_faithful(self) -> bool:
+        """False once any batch of this structure has been found wrong."""
+        return self.unbatched or self._selection.compiled.is_faithful
 
     def select(self, positions: Sequence[int]) -> "BatchedFunction":
         """The function that computes only these outputs."""
-        return BatchedFunction(
-            self._compiled, self._data, tuple(self._chosen[k] for k in positions)
-        )
+        selection = self._selection
+        chosen = tuple(selection.chosen[k] for k in positions)
+        return replace(self, _selection=selection.compiled.select(chosen))
 
     def with_data(self, data: Mapping[Variable, Any]) -> "BatchedFunction":
         values = {variable: data.get(variable, value) for variable, value in self._data.items()}
-        return BatchedFunction(self._compiled, values, self._chosen)
+        return replace(self, _data=values, _shapes={})
 
     def chunks(self, inputs: Sequence[Any], count: int) -> Iterator[list[Array]]:
         """Yield the outputs for one part of the batch after another."""
         start = 0
         while start < count:
-            stop = min(count, start + (self._chunk or 2))
-            yield self._evaluate([_part(x, slice(start, stop)) for x in inputs], stop - start)
-            if self._chunk is None and self._run.largest_array is not None:
-                self._chunk = self._chunk_size(max(1, self._run.largest_array // (stop - start)))
+            stop = min(count, start + self._chunk_size())
+            yield self._checked([part_of(x, slice(start, stop)) for x in inputs], stop - start)
             start = stop
 
     def __call__(self, inputs: Sequence[Any], count: int) -> list[Array]:
-        by_output = zip(*self.chunks(inputs, count), strict=True)
-        return [np.concatenate(parts, axis=-1) for parts in by_output]
+        return _joined(list(self.chunks(inputs, count)))
 
-    def _chunk_size(self, elements: int) -> int:
-        if self._has_scan:  # Its loop runs in Python, once for each chunk.
+    def confirm(self, inputs: Sequence[Any], count: int, n_checked: int) -> bool:
+        """Evaluate one chunk of this batch as usual, and check some of its points."""
+        if self.is_faithful and not self.unbatched:
+            count = min(count, self._chunk_size())
+            inputs = [part_of(x, slice(count)) for x in inputs]
+            self._check(inputs, self._evaluate(inputs, count), n_checked)
+        return self.is_faithful
+
+    @cached_property
+    def _run(self) -> Run:
+        return self._selection.program.bind(list(self._data.values()))
+
+    def _chunk_size(self) -> int:
+        if self.unbatched or not self.is_faithful:
+            return SHORTEST_INNER_LOOP
+        if (elements := self._run.elements_per_point) is None:
+            return 2
+        if self._selection.has_scan:  # Its loop runs in Python, once for each chunk.
             return max(1, min(4096, ELEMENTS_IN_MEMORY // elements))
         if elements > ELEMENTS_IN_CACHE // 4:  # One point fills NumPy's inner loop by itself.
             return 1
         return max(SHORTEST_INNER_LOOP, ELEMENTS_IN_CACHE // elements)
 
-    def _evaluate(self, inputs: Sequence[Any], count: int) -> list[Array]:
+    def _checked(self, inputs: Sequence[Any], count: int) -> list[Array]:
+        if self.is_faithful and not self.unbatched:
+            outputs, selection = self._evaluate(inputs, count), self._selection
+            kinds = {(k, count > SMALL_BATCH) for k in selection.chosen}
+            if not (selection.is_random or kinds <= selection.compiled.checked):
+                self._check(inputs, outputs, CHECKED_POINTS if count > SMALL_BATCH else 1)
+                selection.compiled.checked |= kinds
+            if self.is_faithful:
+                return outputs
+        return self._in_pytensor(inputs, count)
+
+    def _check(self, inputs: Sequence[Array], outputs: Sequence[Array], n_checked: int) -> None:
+        """The points range from the highest sum of the outputs, where mass is, to the lowest."""
+        n_checked = min(n_checked, 1 + CHECKED_ELEMENTS // (self._run.elements_per_point or 1))
+        data, selection = list(self._data.values()), self._selection
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            points = [0]
+            if n_checked > 1 and outputs:
+                sums = sum(np.real(x).sum(axis=tuple(range(x.ndim - 1))) * 1.0 for x in outputs)
+                ranks = np.linspace(0, len(ranked := np.argsort(-sums)) - 1, n_checked)
+                points = ranked[np.unique(ranks.astype(int))].tolist()
+            for k in points:
+                ours, point = [x[..., k] for x in outputs], self._point(inputs, k)
+                if not selection.agrees(ours, point, data):
+                    selection.compiled.is_faithful = False
+                    return
+
+    def _point(self, inputs: Sequence[Any], k: int) -> list[Any]:
+        roots = self._selection.compiled.stock.inputs
+        return [
+            x.rng.spawn(1)[0] if isinstance(x, Stream) else np.array(x[..., k], root.type.dtype)
+            for x, root in zip(inputs, roots, strict=False)
+        ]
+
+    def _in_pytensor(self, inputs: Sequence[Any], count: int) -> list[Array]:
+        data, points = list(self._data.values()), []
+        for k in range(count):
+            with np.errstate(all="ignore"):
+                outputs = self._selection.fallback([*self._point(inputs, k), *data])
+            points.append(self._no_value(1) if outputs is None else [x[..., None] for x in outputs])
+        return _joined(points)
+
+    def _evaluate(self, inputs: Sequence[Any], count: int, splits: int = 0) -> list[Array]:
         try:
             with np.errstate(all="ignore"):
-                return spread(self._run(*inputs), self._program.batched_outputs, count)
-        except RaggedBatchError:
-            singles = [
-                self._evaluate([_part(x, slice(k, k + 1)) for x in inputs], 1) for k in range(count)
-            ]
-            return [np.concatenate(parts, axis=-1) for parts in zip(*singles, strict=True)]
+                outputs = self._run(*inputs, count=count)
+            outputs = spread(outputs, self._selection.program.batched_outputs, count)
+            self._shapes.update(
+                (k, x.shape[:-1]) for k, x in zip(self._selection.chosen, outputs, strict=True)
+            )
+            return outputs
+        except RaggedBatchError as error:
+            groups, undefined = error.groups, np.zeros(count, dtype=bool)
         except UndefinedPointsError as error:
-            return self._evaluate_around(error.points, inputs, count)
+            groups = undefined = error.points
+            if len(self._selection.chosen) > 1 and not self.is_random:
+                return [alone._evaluate(inputs, count)[0] for alone in self._each_output]
+        # A new attempt draws anew, so it says nothing of which points belong together.
+        if count > 1 and (self.is_random or splits == MAX_SPLITS):
+            groups, undefined = np.arange(count), undefined & (not self.is_random)
+            for stream in (x for x in inputs if isinstance(x, Stream)):
+                stream.failed[stream.points] = False
+        members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+        parts = [
+            self._no_value(len(points))
+            if undefined[points[0]]
+            else self._evaluate([part_of(x, points) for x in inputs], len(points), splits + 1)
+            for points in members
+        ]
+        order = np.argsort(np.concatenate(members))
+        return [output[..., order] for output in _joined(parts)]
 
-    def _evaluate_around(self, undefined: Array, inputs: Sequence[Any], count: int) -> list[Array]:
-        if len(self._chosen) > 1:
-            return [self.select([k])._evaluate(inputs, count)[0] for k in range(len(self._chosen))]
-        if undefined.all():
-            return [np.full(count, np.nan)]
-        (known,) = self._evaluate([_part(x, ~undefined) for x in inputs], int((~undefined).sum()))
-        result = np.full((*known.shape[:-1], count), np.nan)
-        result[..., ~undefined] = known
-        return [result]
+    @cached_property
+    def _each_output(self) -> list["BatchedFunction"]:
+        return [self.select([k]) for k in range(len(self._selection.chosen))]
+
+    def _no_value(self, count: int) -> list[Array]:
+        shapes = (self._shapes.get(k, ()) for k in self._selection.chosen)
+        return [np.full((*shape, count), np.nan) for shape in shapes]
 
 
-def _part(value: Any, points: slice | Array) -> Any:
-    if isinstance(value, Stream):
-        return Stream(value.rng, np.arange(value.count)[points].size)
-    return value[..., points]
+def _joined(parts: Sequence[list[Array]]) -> list[Array]:
+    """The outputs for several batches as those for one. A NaN may not know the others' shape."""
+    outputs = []
+    for pieces in zip(*parts, strict=True):
+        if shape := max((piece.shape[:-1] for piece in pieces), key=len):
+            pieces = (*(p if p.ndim > 1 else np.broadcast_to(p, (*shape, len(p))) for p in pieces),)
+        outputs.append(np.concatenate(pieces, axis=-1))
+    return outputs
 
 
 def batched_function(
-    inputs: Sequence[Variable], outputs: Sequence[Variable], data: Mapping[Variable, Any]
+    inputs: Sequence[Variable],
+    outputs: Sequence[Variable],
+    data: Mapping[Variable, Any],
+    unbatched: bool = False,
 ) -> BatchedFunction:
     """Compile the graph, unless one of the same structure has been compiled already.
 
     `data` gives the value of each root of the graph that is neither an input nor a constant.
     """
     structure = read_structure(inputs, outputs)
-    compiled = _cache.pop(structure.key, None) or _Compiled(
-        rewritten(*structure.generic_graph()), len(inputs)
-    )
+    compiled = _cache.pop(structure.key, None) or _Compiled(structure)
     _cache[structure.key] = compiled
     if len(_cache) > CACHED_STRUCTURES:
         _cache.popitem(last=False)
     values = {v: v.data if isinstance(v, Constant) else data[v] for v in structure.data}
-    return BatchedFunction(compiled, values, tuple(range(len(outputs))))
+    return BatchedFunction(compiled.select(tuple(range(len(outputs)))), values, unbatched)

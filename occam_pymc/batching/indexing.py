@@ -9,7 +9,10 @@ from pytensor.graph.basic import Apply
 from pytensor.tensor.extra_ops import Repeat, SearchsortedOp
 
 from occam_pymc.arrays import Array
-from occam_pymc.batching.kernels import (
+from occam_pymc.batching.elementwise import widest
+from occam_pymc.batching.rules import (
+    ANY,
+    REAL,
     Flags,
     Kernel,
     UndefinedPointsError,
@@ -19,8 +22,7 @@ from occam_pymc.batching.kernels import (
 )
 
 
-@rule.register(subtensor.Subtensor)
-@rule.register(subtensor.AdvancedSubtensor)
+@rule(subtensor.Subtensor, subtensor.AdvancedSubtensor, kinds=ANY)
 def _read(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     if not any(batched[1:]):
         return lambda x, *at: x[(*subtensor.unflatten_index_variables(at, op.idx_list), ...)]
@@ -36,18 +38,17 @@ def _read(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     return gather
 
 
-@rule.register(subtensor.IncSubtensor)
-@rule.register(subtensor.AdvancedIncSubtensor)
+@rule(subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor, kinds=ANY)
 def _write(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     axes = _indexed_axes(op, node.inputs[2:], batched[2:]) if any(batched[2:]) else None
     if not any(batched) or (any(batched[2:]) and axes is None):
         return None
-    dtype = node.outputs[0].type.dtype
+    dtype = widest(node.outputs[0].type.dtype)
     may_repeat = isinstance(op, subtensor.AdvancedIncSubtensor) and not op.ignore_duplicates
 
     def scatter(*values: Any) -> Array:
         x, new = spread(values[:2], batched[:2], batch_size(values, batched))
-        result = view = x.astype("float64" if dtype.startswith("float") else dtype, order="C")
+        result = view = x.astype(dtype, order="C")
         if axes is None:
             index = subtensor.unflatten_index_variables(values[2:], op.idx_list)
         else:
@@ -65,14 +66,14 @@ def _write(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     return scatter
 
 
-@rule.register(SearchsortedOp)
+@rule(SearchsortedOp, kinds=REAL)
 def _search(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     if list(batched) != [False, True]:
         return None
     return lambda table, values: np.searchsorted(table, values, op.side)
 
 
-@rule.register(Repeat)
+@rule(Repeat, kinds=ANY)
 def _repeat(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     return None if batched[1] else lambda x, counts: np.repeat(x, counts, op.axis)
 

@@ -1,39 +1,47 @@
 """Rules for operations that hold a graph: `scan` runs its loop once for the whole batch."""
 
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
-from pytensor.compile.builders import OpFromGraph, SymbolicOp
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply
 from pytensor.scan.op import Scan
 
-from occam_pymc.batching.kernels import Flags, Kernel, batch_size, rule, spread
 from occam_pymc.batching.program import Program
-from occam_pymc.batching.rewrites import rewritten
+from occam_pymc.batching.rewrites import for_numpy
+from occam_pymc.batching.rules import ANY, Flags, Kernel, batch_size, rule, spread
 
 
 def _inner_graph(op: Any) -> tuple[list[Any], list[Any]]:
-    inner = op.fgraph.unfreeze()
-    # Rewriting the inside of a softmax would find a softmax there, without end.
-    graph = inner if isinstance(op, SymbolicOp) else rewritten(inner.inputs, inner.outputs)
-    return graph.inputs, graph.outputs
+    inner = for_numpy(op.fgraph.unfreeze())
+    return inner.inputs, inner.outputs
 
 
-@rule.register(OpFromGraph)
-def _subgraph(op: Any, node: Apply, batched: Flags) -> Kernel:
+def subgraph_function(op: Any, batched: Flags) -> Callable[[Sequence[Any], int], list[Any]]:
+    """The outputs of an `OpFromGraph` for a batch of some size, or for none if that is 0."""
     program = Program(*_inner_graph(op), batched, varying=[False] * len(batched))
 
-    def run(*values: Any) -> Any:
+    def run(values: Sequence[Any], count: int) -> list[Any]:
         results = program.bind(values)()
-        if any(batched):
-            results = spread(results, program.batched_outputs, batch_size(values, batched))
+        return spread(results, program.batched_outputs, count) if count else results
+
+    return run
+
+
+@rule(OpFromGraph, kinds=ANY)
+def _subgraph(op: Any, node: Apply, batched: Flags) -> Kernel:
+    function = subgraph_function(op, batched)
+
+    def run(*values: Any) -> Any:
+        results = function(values, batch_size(values, batched) if any(batched) else 0)
         return results if len(results) > 1 else results[0]
 
     return run
 
 
-@rule.register(Scan)
+@rule(Scan, kinds=ANY)
 def _scan(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     info = op.info
     if info.as_while or info.n_mit_mot or batched[0]:
@@ -69,7 +77,10 @@ def _scan(op: Any, node: Apply, batched: Flags) -> Kernel | None:
             for history, result in zip(histories, results[:n_recorded], strict=True):
                 history.append(result)
             state = results[n_recorded:]
-        outputs = [*map(np.stack, histories), *state]
+        outputs = [
+            np.stack(history) if history else np.empty((0,) * out.type.ndim + (count,) * in_batch)
+            for history, out in zip(histories, node.outputs, strict=False)
+        ] + state
         return outputs if len(outputs) > 1 else outputs[0]
 
     return loop

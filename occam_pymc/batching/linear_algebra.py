@@ -16,15 +16,26 @@ from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.linalg.summary import Det, SLogDet
 from pytensor.tensor.math import Dot
 from pytensor.tensor.type import DenseTensorType
-from pytensor.tensor.utils import import_func_from_string
 
 from occam_pymc.arrays import Array
-from occam_pymc.batching.kernels import Flags, Kernel, UndefinedPointsError, rule
+from occam_pymc.batching.rules import (
+    ANY,
+    FLOAT,
+    Flags,
+    Kernel,
+    UndefinedPointsError,
+    is_foreign,
+    rule,
+)
+
+AS_IN_NUMPY: dict[type, Kernel] = {
+    Det: np.linalg.det,
+    MatrixInverse: np.linalg.inv,
+    SLogDet: np.linalg.slogdet,
+}
 
 
-@rule.register(Dot)
-@rule.register(sparse.Dot)
-@rule.register(sparse.StructuredDot)
+@rule(Dot, sparse.Dot, sparse.StructuredDot, kinds=ANY)
 def _dot(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     if list(batched) == [False, True]:
         return _times_batch
@@ -43,13 +54,7 @@ def _times_batch(fixed: Any, batch: Array) -> Array:
     return (fixed @ columns).reshape(*fixed.shape[:-1], *batch.shape[1:])
 
 
-@rule.register(Cholesky)
-@rule.register(CholeskySolve)
-@rule.register(Det)
-@rule.register(MatrixInverse)
-@rule.register(SLogDet)
-@rule.register(Solve)
-@rule.register(SolveTriangular)
+@rule(Cholesky, CholeskySolve, Det, MatrixInverse, SLogDet, Solve, SolveTriangular, kinds=FLOAT)
 def matrix_operation(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     function = _on_stacks(op) if any(batched) else None
     return function and _stacked(function, batched)
@@ -57,6 +62,8 @@ def matrix_operation(op: Any, node: Apply, batched: Flags) -> Kernel | None:
 
 def _on_stacks(op: Op) -> Kernel | None:
     """The operation as a function that broadcasts over leading axes."""
+    if is_foreign(op):
+        return None
     if isinstance(op, Dot):
         return np.matmul
     if isinstance(op, Cholesky):
@@ -67,8 +74,7 @@ def _on_stacks(op: Op) -> Kernel | None:
         if op.b_ndim == 1:
             return lambda a, b: _solve(op, a, b[..., None])[..., 0]
         return lambda a, b: _solve(op, a, b)
-    spec = getattr(op, "gufunc_spec", None)
-    return import_func_from_string(spec[0]) if spec and spec[0].startswith("numpy.") else None
+    return AS_IN_NUMPY.get(type(op))
 
 
 def _stacked(function: Kernel, batched: Flags) -> Kernel:

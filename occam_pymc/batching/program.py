@@ -6,13 +6,21 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from pytensor.conditional.op import IfElse
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Shape, Shape_i
 
 from occam_pymc.batching.elementwise import operand_dtypes
-from occam_pymc.batching.kernels import Flags, Kernel, kernel_for
+from occam_pymc.batching.rules import (
+    Flags,
+    Kernel,
+    inner_graphs_of,
+    plain,
+    point_by_point,
+    ruled_kernel,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +97,11 @@ class Program:
                 )
             ]
         is_shape = isinstance(node.op, Shape | Shape_i)
-        kernel, may_change_shape = kernel_for(node, batched)
+        kernel = ruled_kernel(node, batched)
+        may_change_shape = isinstance(node.op, IfElse) or bool(inner_graphs_of(node.op))
+        if kernel is None:
+            kernel = point_by_point(node, batched) if any(batched) else plain(node)
+            may_change_shape = any(batched)
         is_steady = not may_change_shape and self._unsteady.isdisjoint(node.inputs)
         if not is_steady:
             self._unsteady.update(node.outputs)
@@ -123,14 +135,14 @@ class Run:
 
     def __init__(self, program: Program, values: list[Any]) -> None:
         self._program, self._values = program, values
-        self.largest_array: int | None = None
+        self.elements_per_point: int | None = None  # In its largest array.
 
-    def __call__(self, *varying: Any) -> list[Any]:
+    def __call__(self, *varying: Any, count: int = 1) -> list[Any]:
         program, values = self._program, list(self._values)
         for slot, value in zip(program._varying_inputs, varying, strict=True):
             values[slot] = value
-        if self.largest_array is None:
-            self._first_run(values)
+        if self.elements_per_point is None:
+            self._first_run(values, count)
         else:
             for kernel, reads, writes, frees in program._later_steps:
                 values[writes] = kernel(*[values[slot] for slot in reads])
@@ -138,10 +150,10 @@ class Run:
                     values[slot] = None
         return [values[slot] for slot in program._outputs]
 
-    def _first_run(self, values: list[Any]) -> None:
+    def _first_run(self, values: list[Any], count: int) -> None:
         for step in self._program._steps:
             values[step.writes] = step.kernel(*[values[slot] for slot in step.reads])
         varies = self._program._varies
         self._values = [None if flag else v for v, flag in zip(values, varies, strict=True)]
         sizes = [getattr(v, "size", 1) for v, flag in zip(values, varies, strict=True) if flag]
-        self.largest_array = max(sizes, default=1)
+        self.elements_per_point = max(1, max(sizes, default=1) // count)

@@ -6,12 +6,15 @@ import numpy as np
 from pytensor.graph.basic import Apply
 from pytensor.tensor.random.basic import CategoricalRV, DirichletRV
 from pytensor.tensor.random.op import RandomVariable
+from scipy.special import softmax
 
 from occam_pymc.arrays import Array
-from occam_pymc.batching.kernels import Flags, Kernel, Stream, rule
+from occam_pymc.batching.rules import REAL, Flags, Kernel, Stream, part_of, rule
+
+SMALL_CONCENTRATION = 0.1  # Below this, a gamma draw can round to 0.
 
 
-@rule.register(RandomVariable)
+@rule(RandomVariable, kinds=REAL)
 def _draw(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     def draw(stream: Stream, size: Any, *params: Array) -> list[Any]:
         leading = [
@@ -21,43 +24,66 @@ def _draw(op: Any, node: Apply, batched: Flags) -> Kernel | None:
         if size is None:
             pairs = zip(leading, op.ndims_params, strict=True)
             size = np.broadcast_shapes(*(p.shape[1 : p.ndim - core] for p, core in pairs))
-        draws = _draws_where_valid(op, stream.rng, leading, (stream.count, *map(int, size)))
+        draws = _draws_where_possible(op, stream, leading, tuple(map(int, size)))
         return [stream, np.moveaxis(np.asarray(draws, dtype=op.dtype), 0, -1)]
 
     return draw if batched[0] else None
 
 
-def _draws_where_valid(
-    op: Any, rng: np.random.Generator, params: list[Array], size: tuple[int, ...]
+def _draws_where_possible(
+    op: Any, stream: Stream, params: list[Array], size: tuple[int, ...]
 ) -> Array:
-    """Where a point's parameters are invalid its density is zero, so any draw will do."""
+    """A generator refuses a whole batch for one bad parameter, so halves find the culprits."""
+    count = len(stream.points)
     try:
-        return _draws(op, rng, params, size)
+        return _draws(op, stream.rng, params, (count, *size))
     except (ValueError, OverflowError, np.linalg.LinAlgError):
-        if size[0] == 1:
-            lengths = {
-                name: length
-                for param, names in zip(params, op.inputs_sig, strict=True)
-                for name, length in zip(names[::-1], param.shape[::-1], strict=False)
-            }
-            return np.zeros((*size, *(lengths[name] for name in op.output_sig)))
-        half = size[0] // 2
-        parts = [(slice(half), half), (slice(half, None), size[0] - half)]
-        return np.concatenate(
-            [
-                _draws_where_valid(
-                    op, rng, [p[rows] if len(p) > 1 else p for p in params], (n, *size[1:])
-                )
-                for rows, n in parts
-            ]
-        )
+        if count > 1:
+            return np.concatenate(
+                [
+                    _draws_where_possible(
+                        op,
+                        part_of(stream, half),
+                        [p[half] if len(p) > 1 else p for p in params],
+                        size,
+                    )
+                    for half in (slice(count // 2), slice(count // 2, None))
+                ]
+            )
+        stream.failed[stream.points] = True
+        lengths = {
+            name: length
+            for param, names in zip(params, op.inputs_sig, strict=True)
+            for name, length in zip(names[::-1], param.shape[::-1], strict=False)
+        }
+        return np.zeros((1, *size, *(lengths[name] for name in op.output_sig)))
 
 
 def _draws(op: Any, rng: np.random.Generator, params: list[Array], size: tuple[int, ...]) -> Array:
+    # A float would carry a NaN along, but an integer hides it.
+    if not op.dtype.startswith("float") and any(np.isnan(param).any() for param in params):
+        raise ValueError
     # PyTensor draws these two one at a time.
-    if isinstance(op, CategoricalRV):
-        return (params[0].cumsum(axis=-1)[..., :-1] < rng.random((*size, 1))).sum(axis=-1)
-    if isinstance(op, DirichletRV):
-        gammas = rng.standard_gamma(params[0], (*size, params[0].shape[-1]))
-        return gammas / gammas.sum(axis=-1, keepdims=True)
+    if type(op) is CategoricalRV:
+        return _categories(params[0], rng, size)
+    if type(op) is DirichletRV:
+        return _shares(params[0], rng, (*size, params[0].shape[-1]))
     return op.rng_fn(rng, *params, size)
+
+
+def _categories(chances: Array, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+    edges = chances.cumsum(axis=-1)
+    if np.any(chances < 0) or not np.allclose(edges[..., -1], 1):
+        raise ValueError
+    return (edges[..., :-1] < rng.random((*size, 1))).sum(axis=-1)
+
+
+def _shares(concentrations: Array, rng: np.random.Generator, size: tuple[int, ...]) -> Array:
+    if np.any(concentrations < 0):
+        raise ValueError
+    if not np.any(concentrations < SMALL_CONCENTRATION):
+        gammas = rng.standard_gamma(concentrations, size)
+        return gammas / gammas.sum(axis=-1, keepdims=True)
+    # Gamma(a) is Gamma(a + 1) U^(1 / a), whose log cannot underflow (Marsaglia & Tsang, 2000).
+    boosted = np.log(rng.standard_gamma(concentrations + 1.0, size))
+    return softmax(boosted - rng.standard_exponential(size) / concentrations, axis=-1)

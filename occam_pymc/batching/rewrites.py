@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 import pytensor.tensor as pt
+from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import EquilibriumGraphRewriter, MergeOptimizer, node_rewriter
-from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.link.vm import VMLinker
 from pytensor.tensor.elemwise import Elemwise
 
 # NumPy gains nothing from fused or in-place operations, and the scan rule expects whole traces.
@@ -15,20 +17,31 @@ UNWANTED = (
     *("BlasOpt", "cxx_only", "fusion", "inplace", "local_pow_to_nested_squaring", "scan"),
     "reuse_decomposition_multiple_solves",
 )
+PYTHON = VMLinker(use_cloop=False, c_thunks=False)
+STOCK = Mode(
+    PYTHON,
+    RewriteDatabaseQuery(
+        include=["fast_run", "lazy_ifelse", "local_check_parameter_to_ninf_switch"],
+        exclude=UNWANTED,
+    ),
+)
 
 
 def rewritten(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionGraph:
-    """The graph made stable and simple, with a failed parameter check giving -inf."""
-    return rewrite_graph(
-        FunctionGraph(inputs, outputs, clone=True),
-        include=("fast_run", "local_check_parameter_to_ninf_switch"),
-        exclude=UNWANTED,
-        custom_rewrite=EquilibriumGraphRewriter(
-            [_switch_inside, _sigmoid_is_a_probability],
-            final_rewriters=[MergeOptimizer()],
-            max_use_ratio=10,
-        ),
-    )
+    """PyTensor's own rewrites, inner graphs included. A failed parameter check gives -inf."""
+    graph = FunctionGraph(inputs, outputs, clone=True)
+    STOCK.optimizer.rewrite(graph)
+    return graph
+
+
+def for_numpy(graph: FunctionGraph) -> FunctionGraph:
+    """The graph with our rewrites too. It is changed in place."""
+    EquilibriumGraphRewriter(
+        [_switch_inside, _sigmoid_is_a_probability],
+        final_rewriters=[MergeOptimizer()],
+        max_use_ratio=10,
+    ).rewrite(graph)
+    return graph
 
 
 def _argument(variable: Variable, op: Elemwise) -> Variable | None:
@@ -43,7 +56,7 @@ def _like(new: Variable, node: Apply) -> list[Variable] | None:
 def _switch_inside(fgraph: FunctionGraph, node: Apply) -> list[Variable] | None:
     """switch(c, f(a), f(b)) is f(switch(c, a, b)), which halves the cost of a Bernoulli."""
     condition, yes, no = node.inputs
-    if _argument(yes, pt.neg) == no:
+    if _argument(yes, pt.neg) == no and no.type.dtype.startswith("float"):
         return _like(pt.switch(condition, -1.0, 1.0).astype(no.type.dtype) * no, node)
     op = yes.owner.op if yes.owner else None
     if not isinstance(op, Elemwise) or len(yes.owner.inputs) > 1 or len(yes.owner.outputs) > 1:

@@ -9,7 +9,7 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.type import DenseTensorType
 
-from occam_pymc.batching.kernels import is_foreign
+from occam_pymc.batching.rules import core_of, is_foreign, with_inner_operations
 
 # Rewrites recognise these: log(1 - sigmoid(x)) is made stable only if the 1 stays a constant.
 LITERALS = frozenset({0, 1, -1, 2, -2, 0.5, -0.5, np.inf, -np.inf})
@@ -61,7 +61,9 @@ def read_structure(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> S
     key: list[Hashable] = [tuple(_type_key(variable.type) for variable in inputs)]
     for node in nodes:
         # Users' operations may hold state that their equality ignores.
-        identity = id(node.op) if is_foreign(node.op) else None
+        identity = tuple(
+            id(core_of(op)) for op in with_inner_operations([node.op]) if is_foreign(op)
+        )
         types = tuple(_type_key(output.type) for output in node.outputs)
         key.append((node.op, identity, tuple(identify(node.inputs)), types))
         position.update((output, len(position)) for output in node.outputs)

@@ -107,7 +107,7 @@ def _predictive_columns(table: pd.DataFrame) -> dict[str, list[str]]:
     return {
         "LOO": column("elpd_loo", table["loo_reliable"]),
         "LOO diff.": [with_error(d, se or np.nan, ok, decimals=1) for d, se, ok in rows],
-        "WAIC": column("elpd_waic", table["reliable"]),
+        "WAIC": column("elpd_waic", table["waic_reliable"]),
     }
 
 

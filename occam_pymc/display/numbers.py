@@ -6,7 +6,7 @@ from collections.abc import Iterable
 MISSING = "–"
 UNRELIABLE = "†"
 MOST_DECIMALS = 4
-# Jeffreys's bands of the Bayes factor, by their lower ends.
+# The bands of Lee and Wagenmakers (2014) by their lower ends. They call the lowest "anecdotal".
 STRENGTHS = ((100, "extreme"), (30, "very strong"), (10, "strong"), (3, "moderate"), (0, "weak"))
 
 

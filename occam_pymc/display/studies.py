@@ -111,8 +111,11 @@ def recovery_report(result: Recovery) -> Report:
         if rates
         else f"These are the choices by {numbers.listed(map(criterion_name, result.criteria))}."
     ]
-    if result.calibrated:
-        summary.append("The model probabilities are calibrated, within their sampling errors.")
+    if result.calibrated and (bins := result.calibration) is not None:
+        summary.append(
+            "The model probabilities match how often each model was the true one, within "
+            f"standard errors of up to {bins['se'].max():.2f}."
+        )
     return _report(result, "Recovery", summary, tables)
 
 

@@ -1,5 +1,6 @@
 """Find the blocks of coordinates that are independent given a few others, the hubs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,16 +40,23 @@ class Blocks:
         return np.hstack([self.summer @ chunk for chunk in meter.target.log_terms(points)])
 
 
-def incidence(meter: Meter, bases: Array, rng: np.random.Generator) -> sparse.csr_array:
-    """Which terms (rows) change with which coordinates (columns), at any of the `bases`."""
+def incidence(
+    meter: Meter, bases: Array, rng: np.random.Generator, far: Sequence[Array] = ()
+) -> sparse.csr_array:
+    """Which terms (rows) change with which coordinates (columns), at any of the `bases`.
+
+    Each coordinate is nudged, and also set to its value in each of the `far` points. What is not
+    finite out there does not count, since one failed check voids all the terms of a variable.
+    """
     assert meter.target.log_terms is not None
     d, found = meter.target.dimension, []
-    for base in bases:
+    nudges = [(b, rng.uniform(0.05, 0.1, d) * np.maximum(1, 1e-6 * np.abs(b)), True) for b in bases]
+    for base, steps, is_near in [*nudges, *((bases[0], x - bases[0], False) for x in far)]:
         (before,) = meter.target.log_terms(base[None])
-        nudged = base + np.diag(rng.uniform(0.05, 0.1, d) * np.maximum(1, 1e-6 * np.abs(base)))
         tolerance = 1e-12 * (1 + np.abs(before))
         changes = [
-            ~(np.abs(chunk - before) <= tolerance) for chunk in meter.target.log_terms(nudged)
+            ~(np.abs(chunk - before) <= tolerance) & (is_near or np.isfinite(chunk))
+            for chunk in meter.target.log_terms(base + np.diag(steps))
         ]
         found.append(sparse.hstack([sparse.csc_array(change) for change in changes]))
         meter.charge(d + 1)

@@ -48,16 +48,16 @@ class Chains:
         return doubts
 
     def _worst_mixing(self) -> tuple[float, float]:
-        """ArviZ's R-hat and ESS, on the coordinates whose half-chains differ most."""
+        """The worst rank-normalised, folded R-hat (Vehtari et al., 2021), and the ESS there."""
         half = self.draws.shape[1] // 2
-        halves = np.concatenate([self.draws[:, :half], self.draws[:, -half:]])
-        spreads = halves.std(axis=1) + 1e-300
-        unrest = halves.mean(axis=1).var(axis=0) / (spreads**2).mean(axis=0) + np.log(spreads).var(
-            axis=0
+        # ArviZ wants two chains, and splits each again.
+        draws = (
+            self.draws if len(self.draws) > 1 else self.draws[0, : 2 * half].reshape(2, half, -1)
         )
-        worst = np.moveaxis(halves[..., np.argsort(-unrest)[:RANKED_COORDINATES]], -1, 0)
-        rhat = array_stats().rhat(worst, method="z_scale")
-        return float(np.max(rhat)), float(np.min(array_stats().ess(worst, method="z_scale")))
+        coordinates = np.moveaxis(draws, -1, 0)
+        rhats = array_stats().rhat(coordinates, method="rank")
+        worst = coordinates[np.argsort(-rhats)[:RANKED_COORDINATES]]
+        return float(np.max(rhats)), float(np.min(array_stats().ess(worst, method="bulk")))
 
 
 def effective_draws(values: Array) -> float:

@@ -46,11 +46,13 @@ class Summits:
 def climb(objective: Objective, starts: Array, scale: Array, bounded: Array) -> Summits:
     """Saddle-free Newton steps (Dauphin et al., 2014), within about `scale` at a time.
 
-    Far from 0, a coordinate's size is its scale, unless it is `bounded`.
+    Far from 0, a coordinate's size is its scale, unless it is `bounded`. Each start may have a
+    `scale` of its own.
     """
     count, d = starts.shape
     points, heights = starts.copy(), objective(starts)
-    bases = np.tile(np.diag(0.3 * scale), (count, 1, 1))
+    scales = np.broadcast_to(scale, starts.shape)
+    bases = 0.3 * scales[..., None] * np.eye(d)
     smooth, failures = np.zeros(count, dtype=bool), np.zeros(count, dtype=int)
     clear = np.ones(count, dtype=bool)
     active = np.flatnonzero(np.isfinite(heights))
@@ -59,7 +61,7 @@ def climb(objective: Objective, starts: Array, scale: Array, bounded: Array) -> 
     for step in range(MAX_STEPS * period):
         if not len(active):
             break
-        here, height = points[active], heights[active]
+        here, height, scale = points[active], heights[active], scales[active]
         is_full = (step + 1) % period == 0 or bool(smooth[active].all())
         units = np.where(bounded, scale, np.maximum(scale, np.abs(here)))[:, None]
         slope, curvature, is_clear = derivatives(objective, here, height, bases[active], is_full)

@@ -4,14 +4,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from occam_pymc.arrays import Array
 from occam_pymc.evidences import Evidence
-from occam_pymc.predictive.groups import group_labels
+from occam_pymc.predictive.groups import group_labels, observation_names
 from occam_pymc.predictive.scores import MAX_REFITS, predictive_scores
 from occam_pymc.same_data import group_pairing, pairing
 from occam_pymc.target.observations import Observations
+
+NAMED_POINTS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +63,17 @@ def predict(
             notes.append(f"Model {name!r} has no LOO or WAIC, because {table}.")
             continue
         scores[name] = table
-        if result.reliable and (failed := int((~table["reliable"]).sum())):
+        if result.reliable and len(failed := np.flatnonzero(~table["reliable"])):
+            named = (
+                list(map(repr, table.index[failed[:NAMED_POINTS]].tolist()))
+                if name in labels
+                else observation_names(result._observations, failed[:NAMED_POINTS])
+            )
             notes.append(
-                f"The LOO of model {name!r} is unreliable at {failed:,} of {len(table):,} points "
-                f"(up to {MAX_REFITS} are refitted, if the model is at hand). Use cross_validate."
+                f"The LOO of model {name!r} is unreliable at {len(failed):,} of {len(table):,} "
+                f"points: {', '.join(named)}{', ...' * (len(failed) > NAMED_POINTS)}. The "
+                f"posterior depends on them too much to be reweighted, and no refit settled it "
+                f"(up to {MAX_REFITS} are tried, if the model is at hand). Use cross_validate."
             )
     if history := [
         n for n in scores if any(v.uses_history for v in evidences[n]._observations.variables)

@@ -44,3 +44,17 @@ def _spread(labels: Array, variable: Observed) -> Array | None:
     if labels.shape == variable.seen_units.shape:
         return labels[variable.seen_units]
     return None
+
+
+def observation_names(data: Observations, positions: Array) -> list[str]:
+    """Such as "rt[17] = 0.21", for these positions among the seen observations."""
+    names, start = [], 0
+    for variable in data.variables:
+        units, dims = np.flatnonzero(variable.seen_units), variable.dims[: variable.unit_ndim]
+        for k in positions[(positions >= start) & (positions < start + len(units))] - start:
+            place = f"[{', '.join(map(str, unit_labels(variable, dims)[k]))}]" if dims else ""
+            values = variable.by_unit(variable.values)[units[k]]
+            shown = ", ".join(f"{value:.4g}" for value in values[:3]) + ", ..." * (len(values) > 3)
+            names.append(f"{variable.name}{place} = {shown if len(values) == 1 else f'({shown})'}")
+        start += len(units)
+    return names

@@ -4,22 +4,41 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from occam_pymc.arrays import Array, array_stats, log_mean_exp
 
 ELEMENTS_AT_ONCE = 2**22
 ELEMENTS_IN_CACHE = 2**14
 ALWAYS_SMOOTHED = 200
+MOST_EFFICIENCIES = 64
 LOG_MILD_WEIGHT = np.log(5)
 
 type Chunks = Callable[[], Iterator[Array]]
 
 
-def importance_scores(chunks: Chunks, n_draws: int) -> pd.DataFrame:
+def good_k(n_draws: int) -> float:
+    """ArviZ's limit on Pareto k, which is stricter below 2,200 draws (Vehtari et al., 2024)."""
+    return min(1 - 1 / float(np.log10(max(n_draws, 2))), 0.7)
+
+
+def relative_efficiency(posterior: xr.DataTree) -> float:
+    """As ArviZ has it: the mean ESS over the number of draws, here of a sample of the values."""
+    arrays = [v.transpose("chain", "draw", ...).to_numpy() for v in posterior.data_vars.values()]
+    if not arrays or len(arrays[0]) < 2:
+        return 1.0
+    step = 1 + sum(array[0, 0].size for array in arrays) // MOST_EFFICIENCIES
+    values = np.concatenate([a.reshape(*a.shape[:2], -1)[..., ::step] for a in arrays], axis=-1)
+    sizes = array_stats().ess(values.astype(float), chain_axis=0, draw_axis=1, method="mean")
+    return float(np.mean(np.nan_to_num(sizes / values[..., 0].size, nan=1.0)))
+
+
+def importance_scores(chunks: Chunks, n_draws: int, efficiency: float = 1.0) -> pd.DataFrame:
     """Scores for each row of the log likelihood, which `chunks` yields a few draws at a time.
 
     Where no weight exceeds five times the mean, there is no tail to smooth. In large data
-    those observations skip ArviZ's smoothing, and their `pareto_k` is NaN.
+    those observations skip ArviZ's smoothing, and their `pareto_k` is NaN. `lowest` is the
+    lowest log likelihood of any draw.
     """
     scores, heaviest = _unsmoothed(chunks, n_draws)
     limit = LOG_MILD_WEIGHT if len(scores) > ALWAYS_SMOOTHED else 1e-9
@@ -29,16 +48,17 @@ def importance_scores(chunks: Chunks, n_draws: int) -> pd.DataFrame:
     for start in range(0, len(rows), step):
         part = rows[start : start + step]
         draws = np.concatenate([chunk[part] for chunk in chunks()], axis=1)
-        scores.loc[part, ["elpd_loo", "pareto_k"]] = [smoothed_loo(row) for row in draws]
+        scores.loc[part, ["elpd_loo", "pareto_k"]] = [smoothed_loo(x, efficiency) for x in draws]
         lost = has_overflowed[part]
         scores.loc[part[lost], "lppd"] = log_mean_exp(draws[lost], axis=1)
+        scores.loc[part, "lowest"] = draws.min(axis=1)
     return scores
 
 
-def smoothed_loo(log_likelihood: Array) -> tuple[float, float]:
+def smoothed_loo(log_likelihood: Array, efficiency: float = 1.0) -> tuple[float, float]:
     """One observation's elpd by Pareto smoothing, and its Pareto k."""
     try:
-        log_weights, k = array_stats().psislw(log_likelihood)
+        log_weights, k = array_stats().psislw(log_likelihood, efficiency)
     except ValueError:  # The largest weights are all equal, as with a discrete parameter.
         k = np.nan
     if np.isnan(k):
@@ -72,5 +92,6 @@ def _unsmoothed(chunks: Chunks, n_draws: int) -> tuple[pd.DataFrame, Array]:
         "pareto_k": np.nan,
         "lppd": origin + np.log(likelihood),
         "p_waic": (square - mean**2) * n_draws / max(n_draws - 1, 1),
+        "lowest": origin - np.log(largest),
     }
     return pd.DataFrame(scores), np.log(largest / weight)

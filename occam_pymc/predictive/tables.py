@@ -7,8 +7,11 @@ import pandas as pd
 import xarray as xr
 
 from occam_pymc.arrays import Array
-from occam_pymc.predictive.scores import GOOD_K
+from occam_pymc.predictive.importance import good_k
 from occam_pymc.private_names import LOO, WAIC, elpd_data
+
+LARGEST_VARIANCE = 0.4  # Of a pointwise log likelihood (Vehtari, Gelman & Gabry, 2017).
+LARGEST_GAP = 0.2  # Below that variance, WAIC and LOO differ by about a third of this at most.
 
 
 def error_of_sum(values: Array, ddof: int = 0) -> float:
@@ -18,6 +21,27 @@ def error_of_sum(values: Array, ddof: int = 0) -> float:
 
 def pointwise_elpd(scores: pd.DataFrame, kind: str) -> Array:
     return (scores["elpd_loo"] if kind == LOO else scores["lppd"] - scores["p_waic"]).to_numpy()
+
+
+def is_reliable(scores: pd.DataFrame, kind: str) -> pd.Series:
+    """WAIC expands LOO in a series, which fails at a large variance and where draws are missing."""
+    if kind == LOO:
+        return scores["reliable"]
+    gap = np.abs(pointwise_elpd(scores, WAIC) - scores["elpd_loo"])
+    return scores["reliable"] & (scores["p_waic"] <= LARGEST_VARIANCE) & (gap <= LARGEST_GAP)
+
+
+def waic_warnings(scores: Mapping[str, pd.DataFrame]) -> list[str]:
+    counts = {
+        name: (table["reliable"] & ~is_reliable(table, WAIC)).sum()
+        for name, table in scores.items()
+    }
+    doubted = [f"{name!r} ({n:,} of {len(scores[name]):,})" for name, n in counts.items() if n]
+    message = (
+        f"WAIC is unreliable at some points of {', '.join(doubted)}: their p_waic is above "
+        f"{LARGEST_VARIANCE}, or their LOO is far from it. Report LOO instead."
+    )
+    return [message] if doubted else []
 
 
 def totals(scores: Mapping[str, pd.DataFrame], paired: list[str]) -> pd.DataFrame:
@@ -31,6 +55,7 @@ def totals(scores: Mapping[str, pd.DataFrame], paired: list[str]) -> pd.DataFram
             "loo_reliable": bool(table["reliable"].all()),
             "elpd_waic": pointwise_elpd(table, WAIC).sum(),
             "p_waic": table["p_waic"].sum(),
+            "waic_reliable": bool(is_reliable(table, WAIC).all()),
         }
     best = max(paired, key=lambda name: rows[name]["elpd_loo"], default="")
     for name in paired:
@@ -44,6 +69,7 @@ def totals(scores: Mapping[str, pd.DataFrame], paired: list[str]) -> pd.DataFram
         "loo_reliable",
         "elpd_waic",
         "p_waic",
+        "waic_reliable",
     ]
     return pd.DataFrame(list(rows.values()), index=list(rows), columns=columns)
 
@@ -57,10 +83,10 @@ def arviz_table(scores: Mapping[str, pd.DataFrame], kind: str, n_draws: int) -> 
     pointwise = {name: pointwise_elpd(table, kind) for name, table in scores.items()}
     # Stacking weights do not depend on a shift, but ArviZ's underflow without one.
     shift = np.max(list(pointwise.values()), axis=0)
-    entries = {}
+    entries, limit = {}, good_k(n_draws)
     for name, table in scores.items():
         elpd = pointwise[name] - shift
-        k = np.where(table["reliable"], np.fmin(table["pareto_k"], GOOD_K), 1.0)
+        k = np.where(table["reliable"], np.fmin(table["pareto_k"], limit), 1.0)
         entries[name] = elpd_data(
             kind,
             elpd=elpd.sum(),
@@ -69,8 +95,8 @@ def arviz_table(scores: Mapping[str, pd.DataFrame], kind: str, n_draws: int) -> 
             n_samples=n_draws,
             n_data_points=len(table),
             scale="log",
-            warning=not table["reliable"].all(),
-            good_k=GOOD_K,
+            warning=not is_reliable(table, kind).all(),
+            good_k=limit,
             elpd_i=xr.DataArray(elpd, dims="observation"),
             pareto_k=xr.DataArray(k * (kind == LOO), dims="observation"),
         )

@@ -3,17 +3,16 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
-
-import numpy as np
 
 from occam_pymc.presentable import load
 from occam_pymc.studies.results import Study
-from occam_pymc.studies.scoring import Job, Scored, Unit, fingerprint
+from occam_pymc.studies.runner import Runner
+from occam_pymc.studies.scoring import Job, Scored, Unit
 
 type Location = str | os.PathLike[str] | None
 
-REBUILT_UNITS = 12
 WORK_PER_SAVE = 20  # Saving takes at most one part in this many of the time.
 
 
@@ -37,7 +36,7 @@ class Checkpoint:
                 raise self._refusal(f"holds a result of another kind than {kind.__name__}")
 
     def finished(
-        self, job: Job, units: Sequence[Unit], settings: Mapping[str, str]
+        self, job: Job, units: Sequence[Unit], settings: Mapping[str, str], cores: int | None
     ) -> dict[int, Scored]:
         """The units that need no more work. Those that failed are tried again."""
         if self.earlier is None:
@@ -51,9 +50,12 @@ class Checkpoint:
             done.setdefault(row["unit"], Scored([], draws)).rows.append(row)
         done = {k: unit for k, unit in done.items() if unit.succeeded}
         # Code cannot be compared, so the models that it builds are.
-        for part in np.array_split(list(done), REBUILT_UNITS):
-            if len(part) and not _builds_the_same(job, units[part[-1]], done[part[-1]]):
-                raise self._refusal("comes from other models, or other data in them")
+        runner = Runner(job, cores, len(done))
+        tasks = [(units[k], scored.rows) for k, scored in done.items()]
+        with closing(runner.map(Job.is_unchanged, tasks)) as answers:
+            if changed := sorted(k for k, is_same in answers if not is_same):
+                where = self.earlier._some(changed)
+                raise self._refusal(f"comes from other models, or other data in them, in {where}")
         return done
 
     @property
@@ -71,11 +73,3 @@ class Checkpoint:
             f"The checkpoint {str(self.path)!r} {cause}. It was left as it is. Repeat the call "
             "that wrote it, name another file, or delete this one to start again."
         )
-
-
-def _builds_the_same(job: Job, unit: Unit, scored: Scored) -> bool:
-    members, _ = job.members_and_notices(unit)
-    return list(members) == [row["model"] for row in scored.rows] and all(
-        np.isclose(fingerprint(members[row["model"]]), row["fingerprint"], rtol=1e-11, atol=1e-9)
-        for row in scored.rows
-    )

@@ -62,7 +62,7 @@ class Conduct[Result: Study]:
         """
         labels = pd.DataFrame([unit.label for unit in units], columns=list(names))
         marks = self._marks({f"{self.kind.unit}s": labels.to_numpy().tolist(), **inputs})
-        done = self.checkpoint.finished(job, units, marks)
+        done = self.checkpoint.finished(job, units, marks, self.cores)
         left = [unit for unit in units if unit.position not in done]
 
         def assembled() -> Result:

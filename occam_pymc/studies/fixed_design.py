@@ -15,6 +15,7 @@ import pymc as pm
 from occam_pymc.errors import ModelError
 from occam_pymc.estimators.pooled import pooled_evidences
 from occam_pymc.estimators.result import Measurement
+from occam_pymc.fitting import confirmed
 from occam_pymc.model_sets import Member, read_models
 from occam_pymc.options import derived_seed
 from occam_pymc.same_data import pairing
@@ -60,8 +61,7 @@ class FixedDesign(Job):
             if not isinstance(member, CompiledModel):
                 raise TypeError(f"{name!r} is a finished Evidence. Pass its pm.Model instead.")
             check_fixed_design(member)
-            member.start  # noqa: B018 (compiled now, it is shared by every data set)
-            compiled[name] = member
+            compiled[name] = confirmed(member)
         for (first, a), (name, b) in pairwise(compiled.items()):
             if not _are_arranged_alike(a, b):
                 raise ModelError(
@@ -153,7 +153,11 @@ def _fault(model: CompiledModel, responses: Responses) -> str | None:
     like = responses_of(model)
     for name, array in renamed(responses, like).items():
         if not np.isfinite(array).all():
-            return f"The simulated {name!r} is not finite. Check the generator and its values."
+            return (
+                f"The simulated {name!r} is not finite, so its draw failed. The generator's "
+                "parameters were invalid or too large to draw from: narrow its priors, or check "
+                "its values."
+            )
         if like[name].dtype.kind != "f" and np.any(array % 1):
             return f"The simulated {name!r} holds fractions, and {model.label} needs whole numbers."
     return None

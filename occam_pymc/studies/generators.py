@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from occam_pymc.errors import ModelError
-from occam_pymc.prior_routes import draw_from_prior
+from occam_pymc.prior_routes import draw_from_prior, has_plain_prior
 from occam_pymc.target import CompiledModel
 from occam_pymc.target.simulation import (
     BUILD_ROUTE,
@@ -51,9 +51,11 @@ class Source(NamedTuple):
             draws = [self._named(generator(rng), like) for _ in range(count)]
             return {name: np.stack([draw[name] for draw in draws]) for name in like}
         if values is None:
-            has_any = generator.layout.dimension
+            # Flat points would lose the draws that round onto a bound, and hide those that fail.
             values = (
-                values_at(generator, draw_from_prior(generator, count, rng), rng) if has_any else {}
+                {}
+                if has_plain_prior(generator)
+                else values_at(generator, draw_from_prior(generator, count, rng), rng)
             )
         self._named(responses_of(generator), like)
         return renamed(simulate(generator, values, count, rng), like)

@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 
 from occam_pymc.comparison import read_probabilities
+from occam_pymc.fitting import confirmed
 from occam_pymc.options import Seed, derived_seed
 from occam_pymc.studies.checkpoints import Location
 from occam_pymc.studies.conduct import Conduct
@@ -123,6 +124,7 @@ def _read_generators(generators: Any, settings: Settings | None) -> dict[str, Ge
             roles = {key: role for key, role in roles.items() if key in own}
             generator = compile_model(generator, f"Generator {name!r}", roles)
             check_fixed_design(generator)
+            generator = confirmed(generator)
         read[name] = generator
     return read
 

@@ -12,6 +12,7 @@ from occam_pymc.studies.results import SIGNS, Study
 
 BIN_EDGES = np.array([0, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 1])
 LARGEST_Z = 3.5
+FEWEST_CALIBRATING = 200  # With fewer data sets, probabilities that are off by 0.2 often pass.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,10 +90,15 @@ class Recovery(Study):
 
     @property
     def calibrated(self) -> bool | None:
-        """Whether every bin of `calibration` is within its errors. None if there is no table."""
+        """Whether every bin of `calibration` is within its errors.
+
+        None if there is no table, or if the data sets are too few for a pass to mean anything.
+        """
         if (table := self.calibration) is None:
             return None
-        return bool(np.all(abs(table["observed"] - table["probability"]) < LARGEST_Z * table["se"]))
+        if np.any(abs(table["observed"] - table["probability"]) >= LARGEST_Z * table["se"]):
+            return False
+        return True if table["count"].sum() / len(self.models) >= FEWEST_CALIBRATING else None
 
     def _by_generator(self, criterion: str, by_set: bool, statistic: str) -> pd.DataFrame:
         levels = ["parameters", "generator"] if by_set else "generator"

@@ -10,7 +10,7 @@ from typing import Any
 
 import cloudpickle
 from joblib import Parallel, delayed, effective_n_jobs
-from joblib.parallel import LokyBackend, get_active_backend
+from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_backend
 
 from occam_pymc.fitting import one_thread
 
@@ -35,8 +35,10 @@ class Runner[Job]:
 
     def __init__(self, job: Job, cores: int | None, n_units: int) -> None:
         backend, chosen = get_active_backend()
-        self.job, self._is_local = job, isinstance(backend, LokyBackend)
-        n_jobs = effective_n_jobs(cores or chosen or -1)
+        # The multiprocessing backend cannot return answers as they come, so loky stands in for it.
+        is_processes = isinstance(backend, LokyBackend | MultiprocessingBackend)
+        self.job, self._is_local = job, is_processes or cores == 1
+        n_jobs = 1 if cores == 1 else effective_n_jobs(cores or chosen or -1)
         # Chosen once, because joblib replaces its workers when their number changes.
         self.n_jobs = max(1, min(n_jobs, n_units)) if self._is_local else n_jobs
         self._wants_workers = bool(cores or chosen)
@@ -64,7 +66,11 @@ class Runner[Job]:
     ) -> Generator[Any]:
         # Tasks differ a hundredfold in length, so joblib's growing batches would end unevenly.
         parallel = Parallel(
-            self.n_jobs, return_as="generator_unordered", batch_size=batch_size, max_nbytes=None
+            self.n_jobs,
+            backend="loky" if self._is_local else None,
+            return_as="generator_unordered",
+            batch_size=batch_size,
+            max_nbytes=None,
         )
         packed = self._packed
         answers = parallel(delayed(_unpack_and_run)(work, packed, task) for task in tasks)

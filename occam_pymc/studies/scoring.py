@@ -15,10 +15,10 @@ from occam_pymc.fitting import fit_model
 from occam_pymc.model_sets import Member, read_models
 from occam_pymc.options import Options, derived_seed
 from occam_pymc.predictive.alignment import predict
-from occam_pymc.predictive.tables import totals
+from occam_pymc.predictive.tables import totals, waic_warnings
+from occam_pymc.studies.fingerprints import FINGERPRINTS, fingerprints, matches
 from occam_pymc.studies.runner import Runner
 from occam_pymc.target import CompiledModel
-from occam_pymc.target.compiled import flattened
 from occam_pymc.toolbox.fit_criteria import criteria_of
 
 type Row = dict[str, Any]
@@ -35,9 +35,8 @@ BLANK_ROW: Row = {
     "shapes": "",
     "notes": "",
     "error": "",
-    "fingerprint": np.nan,
+    **dict.fromkeys(FINGERPRINTS, np.nan),
 }
-FINGERPRINT_POINTS = 8
 
 
 class Unit(NamedTuple):
@@ -120,6 +119,8 @@ class Job:
             row = rows[name] = {**blank, "model": name}
             notes, seed = list(notices), unit.seed_for(name, settings.seed)
             try:
+                if settings.fingerprinted:
+                    row.update(fingerprints(member, labels.get(name)))
                 full = _score_model(member, unit.known.get(name), settings, seed, row, notes)
                 if full is not None:
                     evidences[name] = full
@@ -131,6 +132,15 @@ class Job:
             _withhold_predictions(rows.values(), left_out)
         kept = {name: _without_model(e) for name, e in evidences.items() if settings.keep_draws}
         return Scored(list(rows.values()), kept)
+
+    def is_unchanged(self, task: tuple[Unit, list[Row]]) -> tuple[int, bool]:
+        """The unit's position, and whether its models are still those that gave these rows."""
+        unit, rows = task
+        members, _ = self.members_and_notices(unit)
+        labels = labels_of(members, self.settings.loo_by)
+        return unit.position, list(members) == [row["model"] for row in rows] and all(
+            matches(row, members[row["model"]], labels.get(row["model"])) for row in rows
+        )
 
     def members_and_notices(self, unit: Unit) -> tuple[dict[str, Member], list[str]]:
         """Warnings from a worker would be lost, or else repeated hundreds of times."""
@@ -154,8 +164,6 @@ def _score_model(
 ) -> Evidence | None:
     """Fill in `row` and `notes`, and return the full evidence if there is a use for it."""
     wanted = [criterion for criterion in settings.criteria if criterion in BEST_FIT]
-    if settings.fingerprinted:
-        row["fingerprint"] = fingerprint(member)
     if isinstance(member, Evidence):
         if wanted:
             raise ModelError(f"A finished Evidence has no {wanted[0]}. Return the model itself.")
@@ -201,7 +209,7 @@ def _score_predictions(
         total = totals(predictions.scores, []).loc[name]
         row.update(loo=total["elpd_loo"], waic=total["elpd_waic"])
         left_out.add(len(predictions.scores[name]))
-    return predictions.notes
+    return predictions.notes + waic_warnings(predictions.scores) * ("waic" in settings.criteria)
 
 
 def _withhold_predictions(rows: Iterable[Row], left_out: set[int]) -> None:
@@ -222,16 +230,3 @@ def _without_model(full: Evidence) -> Evidence:
 
 def _shapes(model: CompiledModel) -> str:
     return ", ".join(f"{rv.name} {shape}" for rv, shape in model.layout.shapes.items()) or "none"
-
-
-def fingerprint(member: Member) -> float:
-    """A number that changes with the prior, the likelihood or the data, whatever the code."""
-    if isinstance(member, Evidence):
-        return member.log_evidence
-    rng = np.random.default_rng(0)
-    with np.errstate(all="ignore"):
-        points = member.target().draw_prior(FINGERPRINT_POINTS, rng)
-        terms = member.prior_terms + member.likelihood_terms
-        values = np.hstack([flattened(chunk) for chunk in member.log_terms(points, terms)])
-    squashed = np.nan_to_num(np.arcsinh(values), nan=1.0, posinf=2.0, neginf=3.0)
-    return float(np.sum(squashed * rng.normal(size=squashed.shape)))

@@ -17,6 +17,7 @@ from occam_pymc.target.layout import Layout, is_discrete
 from occam_pymc.target.priors import read_prior
 from occam_pymc.target.protocol import Target
 from occam_pymc.target.terms import Terms, sort_terms
+from occam_pymc.target.transforms import leaves_support
 
 MAX_PARAMETERS = 5_000
 MAX_OBSERVATIONS = 5_000_000
@@ -74,15 +75,37 @@ class CompiledModel:
 
     def with_responses(self, responses: Mapping[str, Array]) -> "CompiledModel":
         """The same model on other values of its observed variables. Nothing is compiled."""
-        data = {self.graph.values[rv]: responses[rv.name] for rv in self.terms.observed}
-        other, other.graph = copy(self), copy(self.graph)
-        other.graph.data = copy(self.graph.data)
-        other.graph.data.update(data)
+        other = copy(self)
+        other.graph = self.graph.with_responses(
+            {rv: responses[rv.name] for rv in self.terms.observed}
+        )
         other._functions = {}
-        other.__dict__["_all_terms"] = self._all_terms.with_data(data)
+        other.__dict__.pop("_all_terms", None)
+        if not self.graph.read_by_user:
+            other.__dict__["_all_terms"] = self._all_terms.with_data(other.graph.data)
         if any(v in self.graph.responses for rv in self.priors for v in self.graph.own_graph(rv)):
             other.__dict__.pop("start", None)
         return other
+
+    def unbatched(self) -> "CompiledModel":
+        """The same model, with everything computed by PyTensor itself, one point at a time."""
+        graph = copy(self.graph)
+        graph.unbatched = True
+        return CompiledModel(graph, self.terms)
+
+    @property
+    def is_faithful(self) -> bool:
+        """False once a batch of this density has been found to differ from PyTensor's."""
+        return self._all_terms.is_faithful
+
+    def confirm(self, points: Array, n_checked: int) -> bool:
+        """Check the density at some of these points against PyTensor's own evaluation."""
+        function = self.function_of(self._terms_by_factor)
+        if function.calls_user_code:
+            points = points[self.log_prior_terms(points) > -np.inf]
+        if len(points):
+            function.confirm(self.layout.split(points), len(points), n_checked)
+        return self.is_faithful
 
     def log_terms(self, points: Array, terms: Sequence[Variable]) -> Iterator[list[Array]]:
         """Yield these terms, not summed and with the batch last, for chunk after chunk."""
@@ -117,22 +140,30 @@ class CompiledModel:
         if not self.function_of(self.likelihood_terms).calls_user_code:
             return self._factors(points, kept)
         # The user's function may fail on values that the prior rules out.
-        log_prior = (
-            self.log_sum(points, self.prior_terms) if self.prior_terms else np.zeros(len(points))
-        )
+        log_prior = self.log_prior_terms(points)
         allowed = log_prior > -np.inf
         first, second = log_prior, np.full(len(points), -np.inf)
         if allowed.any():
             first[allowed], second[allowed] = self._factors(points[allowed], kept)
         return first, second
 
+    def log_prior_terms(self, points: Array) -> Array:
+        return self.log_sum(points, self.prior_terms) if self.prior_terms else np.zeros(len(points))
+
+    @property
+    def _terms_by_factor(self) -> list[Variable]:
+        """Those that `start` draws from come first, and the observed ones last."""
+        terms, stand_ins = self.terms, self.start.stand_ins
+        drawn = [rv for rv in terms.parameters if rv not in stand_ins]
+        potentials = [*terms.prior_potentials, *terms.likelihood_potentials]
+        return [*drawn, *stand_ins, *potentials, *terms.observed]
+
     def _factors(self, points: Array, kept: Array | None) -> tuple[Array, Array]:
-        stand_ins = self.start.stand_ins
-        drawn = [rv for rv in self.terms.parameters if rv not in stand_ins]
-        others = [*stand_ins, *self.terms.prior_potentials, *self.terms.likelihood_potentials]
-        n_drawn, n_fixed = len(drawn), len(drawn) + len(others)
+        terms, stand_ins = self._terms_by_factor, self.start.stand_ins
+        n_drawn = len(self.terms.parameters) - len(stand_ins)
+        drawn, n_fixed = terms[:n_drawn], len(terms) - len(self.terms.observed)
         firsts, seconds = [], []
-        for chunk in self.log_terms(points, [*drawn, *others, *self.terms.observed]):
+        for chunk in self.log_terms(points, terms):
             observed = chunk[n_fixed:] if kept is None else [flattened(chunk[n_fixed:])[kept]]
             nothing = [np.zeros(chunk[0].shape[-1])]
             firsts.append(_total(chunk[:n_drawn] or nothing))
@@ -147,6 +178,9 @@ class CompiledModel:
 
     def _flat_terms(self, points: Array, kept: Array | None) -> Iterator[Array]:
         """The prior's terms, then the likelihood's, then one row for the known normaliser."""
+        if self._must_guard_user_code:  # All or nothing, so there are no separate terms.
+            yield np.add(*self._log_density(points, kept))[None]
+            return
         constant = -self._log_mass(self.terms.parameters)
         for chunk in self.log_terms(points, self.prior_terms + self.likelihood_terms):
             if kept is not None:
@@ -154,6 +188,15 @@ class CompiledModel:
                 last = first + len(self.terms.observed)
                 chunk[first:last] = [flattened(chunk[first:last])[kept]]
             yield flattened([*chunk, np.full(chunk[0].shape[-1], constant)])
+
+    @cached_property
+    def _must_guard_user_code(self) -> bool:
+        """Whether some points lie outside the prior, where the user's function may fail."""
+        has_walls = self.terms.prior_potentials or any(
+            prior.log_mass is None or leaves_support(self.graph.transforms[rv], rv)
+            for rv, prior in self.priors.items()
+        )
+        return bool(has_walls) and self.function_of(self.likelihood_terms).calls_user_code
 
     def _log_mass(self, variables: Sequence[Variable]) -> float:
         return sum(self.priors[rv].log_mass or 0.0 for rv in variables)

@@ -48,8 +48,9 @@ class Start:
         scales = rng.choice(WIDE_SCALES, (count, len(self._wide)), p=WIDE_SHARES)
         points[:, self._wide] = wide = np.sinh(rng.normal(0, scales))
         if self._drawn:
+            # A draw fails where its parents are invalid. The density is zero there in any case.
             arrays = dict(zip(layout.variables, layout.split(points), strict=True))
-            inputs = [*arrays.values(), *[Stream(rng, count)] * self._n_generators]
+            inputs = [*arrays.values(), *[Stream.of(rng, count)] * self._n_generators]
             arrays.update(zip(self._drawn, self._function(inputs, count), strict=True))
             points = layout.join(list(arrays.values()), rng)
             points[:, self._wide] = wide

@@ -24,6 +24,13 @@ class Folding:
 
     def __init__(self, model: CompiledModel) -> None:
         self._blocks = list(_blocks(model))
+        self._is_free = np.ones(model.layout.dimension, dtype=bool)
+        self._is_free[list(model.layout.discrete)] = False
+        # Whether a coordinate alone sets the size of a value, which the data's units then decide.
+        self.has_units = self._is_free.copy()
+        for kind, columns in self._blocks:
+            self._is_free[columns] = False
+            self.has_units[columns] = kind in ("distance", "share")
 
     def points(self, folded: Array) -> Array:
         points = folded.copy()
@@ -36,6 +43,12 @@ class Folding:
         for kind, columns in self._blocks:
             folded[:, columns] = _folded(kind, points[:, columns])
         return folded
+
+    def rescaled(self, folded: Array, factors: Array) -> Array:
+        """Copies of one row, with each value, distance from a bound, or odds times a factor."""
+        point, factors = self.points(folded[None]), factors[:, None]
+        moved = np.where(self._is_free, point * factors, point + np.log(factors))
+        return np.where(self.has_units, self.folded(moved), folded)
 
     def nearest_edges(self, folded: Array) -> Array:
         """For one row, where each coordinate meets its nearest edge; NaN if it has none."""

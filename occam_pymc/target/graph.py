@@ -1,23 +1,27 @@
 """A snapshot of a PyMC model: its variables, its terms and the values of its data."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pymc.distributions.distribution import PartialObservedRV
+from pymc.distributions.mixture import MixtureRV
 from pymc.distributions.multivariate import CARRV
-from pytensor import config
+from pytensor import config, shared
 from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.sparse.type import SparseTensorType
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from occam_pymc.arrays import Array
-from occam_pymc.batching import BatchedFunction, batched_function
+from occam_pymc.batching import BatchedFunction, batched_function, is_foreign, with_inner_operations
 from occam_pymc.target.coordinates import Standardised, own_coordinates
 from occam_pymc.target.term_templates import derive_terms
 from occam_pymc.target.transforms import over_one_period, parts_of
@@ -37,6 +41,7 @@ class ModelGraph:
 
     def __init__(self, model: pm.Model, label: str) -> None:
         self.label = label
+        self.unbatched = False  # Whether PyTensor computes every point, since batching failed it.
         self.free: list[Variable] = list(model.free_RVs)
         self.observed: list[Variable] = list(model.observed_RVs)
         self.potentials: list[Variable] = list(model.potentials)
@@ -57,6 +62,10 @@ class ModelGraph:
         self.responses = {rv: model.rvs_to_values[rv] for rv in self.observed}
         # Responses get roots of their own, so that they can be swapped while predictors stay.
         self.values = {rv: model.rvs_to_values[rv].type() for rv in self.free + self.observed}
+        for rv in self.free:
+            # PyMC bounds a mixture by the vector of its components' bounds, which fits no value.
+            if isinstance(rv.owner.op, MixtureRV) and self.values[rv].type.ndim > rv.type.ndim:
+                self.transforms[rv], self.values[rv] = None, rv.type()
         self.data = _Data()
         for root in graph_inputs([*model.named_vars.values(), *self.responses.values()]):
             if isinstance(root, SharedVariable) and not isinstance(root.type, RandomType):
@@ -75,12 +84,34 @@ class ModelGraph:
     def log_terms(self) -> dict[Variable, Variable]:
         """Each variable's and Potential's log density, as `pm.sample` sees it, not summed."""
         variables = self.free + self.observed
-        terms = derive_terms({rv: self.values[rv] for rv in variables}, self.transforms)
+        values = {rv: self.values[rv] for rv in variables}
+        values.update((rv, self._readable(rv)) for rv in self.read_by_user)
+        terms = derive_terms(values, self.transforms)
         terms = [
             self._mended(rv, as_tensor(term)) for rv, term in zip(variables, terms, strict=True)
         ]
         terms += self.substitute(self.potentials, self.at_values)
         return dict(zip(variables + self.potentials, map(as_tensor, terms), strict=True))
+
+    @cached_property
+    def read_by_user(self) -> list[Variable]:
+        """Observed variables whose data a `logp` of the user's may read while it is built."""
+        return [rv for rv in self.observed if any(map(has_users_density, self.own_operations(rv)))]
+
+    def _readable(self, rv: Variable) -> Variable:
+        """The responses in the form that PyMC would pass them in."""
+        responses, kind = self.data[self.values[rv]], self.values[rv].type
+        if isinstance(self.responses[rv], SharedVariable):
+            return shared(responses, shape=kind.shape)
+        return kind.make_constant(responses)
+
+    def with_responses(self, responses: Mapping[Variable, Array]) -> "ModelGraph":
+        other = copy(self)
+        other.data = copy(self.data)
+        other.data.update((self.values[rv], array) for rv, array in responses.items())
+        if self.read_by_user:
+            other.__dict__.pop("log_terms", None)
+        return other
 
     def _mended(self, rv: Variable, term: Variable) -> Variable:
         """PyMC's term, where what is good enough for sampling is not for an evidence."""
@@ -125,7 +156,7 @@ class ModelGraph:
         return [copies.get(output, output) for output in outputs]
 
     def function(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> BatchedFunction:
-        return batched_function(inputs, [as_tensor(output) for output in outputs], self.data)
+        return batched_function(inputs, [*map(as_tensor, outputs)], self.data, self.unbatched)
 
     def evaluate(self, outputs: Sequence[Variable]) -> list[Array]:
         """The values of expressions in the data alone."""
@@ -140,7 +171,7 @@ class ModelGraph:
 
     def own_operations(self, variable: Variable) -> list[Any]:
         own = [v for v in self.own_graph(variable) if v is variable or v not in self.values]
-        return list(_with_inner_operations(v.owner.op for v in own if v.owner))
+        return list(with_inner_operations(v.owner.op for v in own if v.owner))
 
     def parents(self, variable: Variable) -> list[Variable]:
         """The free variables that a variable or Potential depends on directly."""
@@ -148,11 +179,11 @@ class ModelGraph:
         return [rv for rv in self.free if rv in own and rv is not variable]
 
 
-def _with_inner_operations(operations: Iterable[Any]) -> Iterator[Any]:
-    for op in operations:
-        yield op
-        if hasattr(op, "fgraph"):
-            yield from _with_inner_operations(node.op for node in op.fgraph.toposort())
+def has_users_density(op: Any) -> bool:
+    """Nothing vouches that such a density integrates to 1, or for what it does with its value."""
+    if isinstance(op, CustomSymbolicDistRV):
+        return not op.inline_logprob
+    return isinstance(op, CustomDistRV) or (isinstance(op, RandomVariable) and is_foreign(op))
 
 
 def as_tensor(variable: Variable) -> Variable:

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.traversal import graph_inputs
+from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.scan.op import Scan
 
 from occam_pymc.arrays import Array
@@ -88,12 +88,51 @@ def read_observations(model: CompiledModel, point: Array) -> Observations:
         if term.size != len(seen):
             reason = f"the density of {rv.name!r} has no term for each observation"
         rows.append(seen)
+    if joint := _joint_variable(model, point, variables):
+        reason = f"the density of {joint!r} is joint with that of other observations"
     if model.terms.likelihood_potentials:
         reason = "a Potential has no term for each observation"
     elif not reason and sum(map(np.sum, rows)) < 2:
         reason = "the data form a single observation"
     unchecked = bool(model.terms.likelihood_potentials)
     return Observations(tuple(variables), np.concatenate(rows), unchecked, reason)
+
+
+def _joint_variable(model: CompiledModel, point: Array, variables: list[Observed]) -> str | None:
+    """A variable whose terms are no probabilities of single observations, given earlier ones.
+
+    Summing a shared parameter out puts the density of several variables into the term of one.
+    """
+    graph, observed = model.graph, model.terms.observed
+    for rv in observed if len(observed) > 1 else ():
+        given = {*ancestors([rv]), rv}
+        read = set(graph_inputs([graph.log_terms[rv]]))
+        if any(graph.values[other] in read for other in observed if other not in given):
+            return rv.name
+    for rv, variable in zip(observed, variables, strict=True):
+        if rv in graph.read_by_user and _mixes_observations(model, point, rv, variable):
+            return rv.name
+    return None
+
+
+def _mixes_observations(model: CompiledModel, point: Array, rv: Variable, data: Observed) -> bool:
+    """Give two observations each other's value, in turn, and see which terms notice."""
+    responses = {v.name: model.graph.data[model.graph.values[v]] for v in model.terms.observed}
+    (before,) = next(model.log_terms(point[None], [rv]))
+    if before.size < 2 or before.size != len(data.seen_units) or np.isnan(data.values).any():
+        return False
+    units = data.by_unit(responses[rv.name])
+    pair, noticed = [0, int(np.flatnonzero((units != units[0]).any(axis=1))[-1:].sum())], []
+    for own, other in (pair, pair[::-1]):
+        changed = units.copy()
+        changed[own] = units[other]
+        swapped = model.with_responses(responses | {rv.name: changed.reshape(data.values.shape)})
+        (after,) = next(swapped.log_terms(point[None], [rv]))
+        moved = ~np.isclose(after.ravel(), before.ravel(), rtol=1e-9, equal_nan=True)
+        if np.isfinite(after).all():  # One failed check can void every term.
+            noticed.append((moved[own], moved[other]))
+    is_mutual = len(noticed) == 2 and all(other for _, other in noticed)
+    return is_mutual or any(other and not own for own, other in noticed)
 
 
 def describe_data(model: CompiledModel) -> Observations:

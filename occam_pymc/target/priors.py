@@ -16,7 +16,7 @@ from pytensor.tensor.random.op import RandomVariable
 from scipy.special import gammaln
 
 from occam_pymc.batching import is_foreign
-from occam_pymc.target.graph import ModelGraph
+from occam_pymc.target.graph import ModelGraph, has_users_density
 from occam_pymc.target.transforms import covers_support, default_transform, parts_of, sorting_of
 
 IMPROPER = (FlatRV, HalfFlatRV, ICARRV)
@@ -48,7 +48,7 @@ def read_prior(graph: ModelGraph, rv: Variable, shape: tuple[int, ...]) -> Prior
     operations, transform = graph.own_operations(rv), graph.transforms[rv]
     if any(isinstance(op, IMPROPER) for op in operations):
         return Prior(log_mass=None, drawable=False, flat=True)
-    if any(map(_has_users_density, operations)) or _cuts_its_scales(rv):
+    if any(map(has_users_density, operations)) or _cuts_its_scales(rv):
         return Prior(log_mass=None, drawable=False)
     # The missing part of a vector has its density in the likelihood, not in a term of its own.
     drawable = can_draw(graph, rv) and not isinstance(rv.owner.op, PartialObservedRV)
@@ -59,13 +59,6 @@ def read_prior(graph: ModelGraph, rv: Variable, shape: tuple[int, ...]) -> Prior
         log_mass = -prod(shape[:-1]) * float(gammaln(shape[-1] + 1))
         return Prior(log_mass, drawable, sorting=sorting)
     return Prior(log_mass=None, drawable=False)
-
-
-def _has_users_density(op: Any) -> bool:
-    """Nothing vouches that such a density integrates to 1."""
-    if isinstance(op, CustomSymbolicDistRV):
-        return not op.inline_logprob
-    return isinstance(op, CustomDistRV) or (isinstance(op, RandomVariable) and is_foreign(op))
 
 
 def _cuts_its_scales(rv: Variable) -> bool:

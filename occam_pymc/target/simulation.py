@@ -9,13 +9,12 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.shape import Shape, Shape_i
 
 from occam_pymc.arrays import Array
-from occam_pymc.batching import Stream
 from occam_pymc.errors import ModelError
 from occam_pymc.target.compiled import CompiledModel
 from occam_pymc.target.graph import ModelGraph, generators_of, names_of
 from occam_pymc.target.layout import is_discrete
 from occam_pymc.target.observations import describe_data
-from occam_pymc.target.variables import evaluate_at, points_from
+from occam_pymc.target.variables import drawn, evaluate_at, points_from
 
 type Responses = dict[str, Array]
 
@@ -97,7 +96,10 @@ def _check_support(model: CompiledModel, values: Mapping[str, Array], where: str
 def simulate(
     model: CompiledModel, values: Mapping[str, Array], count: int, rng: np.random.Generator
 ) -> Responses:
-    """`count` data sets, as `(count, ...)` arrays. Parameters without `values` are drawn."""
+    """`count` data sets, as `(count, ...)` arrays. Parameters without `values` are drawn.
+
+    A data set that cannot be drawn, as from a Poisson rate of 1e30, is NaN.
+    """
     graph, observed = model.graph, model.terms.observed
     given = {rv: rv.type() for rv in model.layout.variables if rv.name in values}
     for rv, prior in model.priors.items():
@@ -119,7 +121,7 @@ def simulate(
     inputs = [np.broadcast_to(array, (*array.shape[:-1], count)) for array in arrays]
     try:
         function = graph.function([*given.values(), *generators], draws)
-        outputs = function([*inputs, *[Stream(rng, count)] * len(generators)], count)
+        outputs = drawn(function, inputs, len(generators), count, rng)
     except (NotImplementedError, ValueError) as error:
         raise ModelError(
             f"{model.label} cannot draw its responses ({error}). Check the parameter values, or "

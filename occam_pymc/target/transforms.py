@@ -71,6 +71,12 @@ def covers_support(parts: list[Any], rv: Variable) -> bool:
     return equal_computations(given, usual)
 
 
+def leaves_support(transform: Any, rv: Variable) -> bool:
+    """Whether nothing keeps `rv` within bounds that it has, or may have."""
+    is_bounded = not rv.type.dtype.startswith("float") or default_transform(rv) is not None
+    return transform is None and is_bounded
+
+
 def lacks_its_surface(transform: Any, rv: Variable) -> bool:
     needed = getattr(default_transform(rv), "name", None) in SURFACES
     return needed and not any(part.name in SURFACES for part in parts_of(transform))

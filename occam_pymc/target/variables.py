@@ -7,7 +7,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
 from occam_pymc.arrays import Array
-from occam_pymc.batching import Stream
+from occam_pymc.batching import BatchedFunction, Stream
 from occam_pymc.target.compiled import CompiledModel
 from occam_pymc.target.coordinates import OwnCoordinates
 from occam_pymc.target.graph import generators_of
@@ -37,16 +37,35 @@ def evaluate_at(
     generators = generators_of(expressions)
     function = graph.function([*model.layout.inputs, *generators], expressions)
 
-    def inputs(rows: Array) -> list[object]:
-        return [*model.layout.split(rows), *[Stream(rng, len(rows))] * len(generators)]
+    def at(rows: Array) -> list[Array]:
+        return drawn(function, model.layout.split(rows), len(generators), len(rows), rng)
 
     kept = list(range(len(outputs)))
     if np.isfinite(largest):
-        sizes = [value.size * len(points) for value in function(inputs(points[:1]), 1)]
+        sizes = [value.size * len(points) for value in at(points[:1])]
         kept = [k for k in kept if sizes[k] <= largest]
         function = function.select(kept) if len(kept) < len(outputs) else function
-    values = dict(zip(kept, function(inputs(points), len(points)), strict=True))
+    values = dict(zip(kept, at(points), strict=True))
     return [np.moveaxis(values[k], -1, 0) if k in values else None for k in range(len(outputs))]
+
+
+def drawn(
+    function: BatchedFunction,
+    inputs: Sequence[Array],
+    n_generators: int,
+    count: int,
+    rng: np.random.Generator,
+) -> list[Array]:
+    """The outputs of a function that may draw at random. What rests on a failed draw is NaN."""
+    stream = Stream.of(rng, count)
+    outputs = function([*inputs, *[stream] * n_generators], count)
+    if not stream.failed.any():
+        return outputs
+    is_random = (function.select([k]).is_random for k in range(len(outputs)))
+    return [
+        np.where(stream.failed, np.nan, output) if flag else output
+        for output, flag in zip(outputs, is_random, strict=True)
+    ]
 
 
 def computable(model: CompiledModel, outputs: Sequence[Variable]) -> list[Variable]:

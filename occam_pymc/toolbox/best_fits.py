@@ -138,7 +138,7 @@ def _fit(
                 "parameters."
             )
     named = fitted + [v for v in graph.deterministics if set(graph.parents(v)) <= set(fitted)]
-    arrays = evaluate_at(model, named, point, rng) if named else []
+    arrays = evaluate_at(search.model, named, point, rng) if named else []
     values = {v.name: a[0] for v, a in zip(named, arrays, strict=True) if a is not None}
     predicted = {name: array[0] for name, array in responses.expected(point).items()}
     has_means = not (responses.without_mean or model.terms.likelihood_potentials)

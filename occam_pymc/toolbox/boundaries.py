@@ -5,7 +5,7 @@ import numpy as np
 from occam_pymc.arrays import Array
 from occam_pymc.same_data import pairing
 from occam_pymc.target.observations import read_observations
-from occam_pymc.toolbox.multistart import Optimum
+from occam_pymc.toolbox.multistart import NO_LOSS, Optimum
 from occam_pymc.toolbox.optimum import Search
 
 SIMULATE = "Simulate the statistic under the restricted model, or use compare."
@@ -28,10 +28,15 @@ def boundary_warnings(restricted: Search, full: Search) -> list[str]:
             "not seem to be nested, and the p-value has no meaning. Use compare."
         )
     elif edges := full.on_edge(twin):
+        has_gained = full.most_likely.height - restricted.most_likely.height > NO_LOSS
+        advice = (
+            "With one such parameter and df = 1, halve the p-value. Otherwise use compare."
+            if has_gained
+            else "The statistic is 0, and so the p-value is 1 all the same."
+        )
         messages.append(
             f"The restricted model lies on a boundary of {edges} in the full one, so the "
-            "chi-square does not hold. With one such parameter and df = 1, halve the p-value. "
-            "Otherwise use compare."
+            f"chi-square does not hold. {advice}"
         )
     return messages
 

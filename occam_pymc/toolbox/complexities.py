@@ -120,6 +120,7 @@ def _split(
     notes: list[str],
 ) -> dict[str, Any]:
     search, log_evidence = Search(fit.model, rng), fit.result.estimate.value
+    search.known = fit.points[np.nanargmax(search.log_likelihood(fit.points), keepdims=True)]
     best = search.most_likely
     doubts += best.doubts
     row: dict[str, Any] = {

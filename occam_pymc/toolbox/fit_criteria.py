@@ -75,19 +75,23 @@ def criteria_of(
     search, messages = Search(model, rng, n_starts), list[str]()
     values: dict[str, float] = {"n_parameters": search.parameters.count}
     with one_thread(), np.errstate(all="ignore"):
+        failure = None
         try:
-            if set(wanted) & set(BY_LIKELIHOOD):
-                values |= _by_likelihood(search, wanted, sample_size, messages)
-            if "n_identified" in wanted and not model.layout.discrete:
-                values["n_identified"] = count_identified(search, rng)
+            if by_likelihood := set(wanted) & set(BY_LIKELIHOOD):
+                search.most_likely  # noqa: B018 (each fit is a start for the other)
         except NoOptimumError as error:
-            messages.append(f"There is no maximum likelihood, because {error.reason}. {error.cure}")
+            failure = error.reason
+            messages.append(f"There is no maximum likelihood, because {failure}. {error.cure}")
         try:
             if set(wanted) & set(BY_SQUARES):
                 values |= _by_squares(search, wanted, messages)
         except NoOptimumError as error:
-            if not any(error.reason in message for message in messages):
+            if error.reason != failure:
                 messages.append(f"There is no SSE, because {error.reason}. {error.cure}")
+        if by_likelihood and not failure:
+            values |= _by_likelihood(search, wanted, sample_size, messages)
+            if "n_identified" in wanted and not model.layout.discrete:
+                values["n_identified"] = count_identified(search, rng)
     found: dict[str, Any] = {name: values.get(name, np.nan) for name in wanted}
     return found | {"warnings": tuple(dict.fromkeys(messages))}
 

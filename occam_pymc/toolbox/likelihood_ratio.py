@@ -13,7 +13,7 @@ from occam_pymc.presentable import Presentable
 from occam_pymc.toolbox import reading
 from occam_pymc.toolbox.boundaries import boundary_warnings
 from occam_pymc.toolbox.identification import count_identified
-from occam_pymc.toolbox.multistart import SAME_HEIGHT
+from occam_pymc.toolbox.multistart import NO_LOSS, SAME_HEIGHT
 from occam_pymc.toolbox.optimum import Search
 
 
@@ -71,7 +71,7 @@ def likelihood_ratio_test(
     (1, True)
     """
     reading.check_count(n_starts, "n_starts", 1)
-    seed, searches, best, counts = resolve_seed(random_seed), {}, {}, {}
+    seed, searches, counts = resolve_seed(random_seed), {}, {}
     models = reading.compile_rivals({"restricted": restricted, "full": full}, potentials)
     with one_thread(), np.errstate(all="ignore"):
         for name, model in models.items():
@@ -81,8 +81,11 @@ def likelihood_ratio_test(
                     "hold. Sum it out, or compare by evidence."
                 )
             rng = reading.stream(seed, name)
-            searches[name] = search = Search(model, rng, n_starts)
-            best[name], counts[name] = search.most_likely.height, count_identified(search, rng)
+            searches[name] = Search(model, rng, n_starts)
+            counts[name] = count_identified(searches[name], rng)
+        # This finds the restricted fit within the full model, whose own fit must match it.
+        boundaries = boundary_warnings(searches["restricted"], searches["full"])
+        best = {name: search.most_likely.height for name, search in searches.items()}
         gain, df = best["full"] - best["restricted"], counts["full"] - counts["restricted"]
         if df < 1:
             raise ModelError(
@@ -96,8 +99,8 @@ def likelihood_ratio_test(
                 "nested in it. Check the bounds of the priors, raise n_starts, or use compare."
             )
         messages = [f"{k}: {text}" for k, s in searches.items() for text in s.most_likely.doubts]
-        messages += boundary_warnings(searches["restricted"], searches["full"])
+        messages += boundaries
     reading.warn(messages)
-    statistic = 2 * max(gain, 0.0)
+    statistic = 2 * gain if gain > NO_LOSS else 0.0
     p_value = float(chdtrc(df, statistic))
     return LikelihoodRatioTest(statistic, df, p_value, best, counts, not messages, tuple(messages))

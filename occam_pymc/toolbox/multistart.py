@@ -8,10 +8,12 @@ from occam_pymc.arrays import Array
 from occam_pymc.estimators.climbing import Objective, Summits, climb, evolve
 from occam_pymc.target import Target
 from occam_pymc.target.folding import Folding
+from occam_pymc.toolbox.magnitudes import FACTORS, best_magnitudes, felt_steps
 
 MOST_STARTS, FEWEST_STARTS = 12, 3
 ELEMENTS_PER_STEP = 2e6
 ROUNDS = 4
+RESCALED_STARTS = 3
 MAX_EVOLVED = 40
 MAX_JUMPS = 200
 VALUES_PER_JUMP = 64
@@ -54,8 +56,13 @@ class Landscape:
         spread = np.ptp(np.percentile(candidates, [20, 80], axis=0), axis=0)
         self._scale = np.where(self._bounded, 0.5, np.where(spread > 0, spread, 1.0))
 
-    def highest(self, n_starts: int | None, rng: np.random.Generator) -> Optimum:
+    def highest(self, n_starts: int | None, known: Array, rng: np.random.Generator) -> Optimum:
+        """The result is at least as high as every `known` point."""
         summits = self._climb_until_agreed(n_starts)
+        known = known[np.isfinite(heights := self._objective(known))] if len(known) else known
+        is_beaten = len(known) and heights.max() > summits.heights.max()
+        if is_beaten or (self._folding.has_units.any() and not self._has_a_peak(summits)):
+            summits = summits.joined(self._climb_at_own_scale(known))
         reached, used = summits.heights, len(summits.heights)
         # Of equally high ones, prefer one that ended cleanly.
         ranked = np.lexsort([-reached, ~(summits.smooth & (reached > reached.max() - NO_LOSS))])
@@ -100,10 +107,31 @@ class Landscape:
             summits = summits.joined(self._climb(queue[used : 2 * used]))
         return summits
 
-    def _climb(self, starts: Array) -> Summits:
+    def _has_a_peak(self, summits: Summits) -> bool:
+        """Whether two starts met on a top that falls away on all sides, unlike a plateau."""
+        best = summits.heights.argmax()
+        point, basis, height = summits.points[best], summits.bases[best], summits.heights[best]
+        around = self._objective(point + 3 * np.r_[basis, -basis])
+        is_agreed = np.sum(summits.heights > height - SAME_HEIGHT) > 1
+        return bool(is_agreed and summits.smooth[best] and np.all(around < height - 0.5))
+
+    def _climb_at_own_scale(self, known: Array) -> Summits:
+        """From the known points, and from draws that have been brought to a better magnitude."""
+        objective, folding, starts = self._objective, self._folding, list(known)
+        for draw in self._candidates[-RESCALED_STARTS:]:
+            # All at once first: no single coordinate can leave a plateau that two have caused.
+            ladder = folding.rescaled(draw, FACTORS)
+            starts.append(
+                best_magnitudes(objective, ladder[objective(ladder).argmax()], draw, folding)
+            )
+        scales = [felt_steps(objective, start, self._scale, folding) for start in starts]
+        return self._climb(np.array(starts), np.array(scales))
+
+    def _climb(self, starts: Array, scale: Array | None = None) -> Summits:
         """Discrete coordinates have no slope, so they take turns with the continuous ones."""
-        discrete, scale = list(self._target.discrete), self._scale.copy()
-        scale[discrete] = 1e-6
+        discrete = list(self._target.discrete)
+        scale = np.array(self._scale if scale is None else scale)
+        scale[..., discrete] = 1e-6
         starts = starts.copy()
         starts[:, discrete] = np.rint(starts[:, discrete])
         fixed_scale = self._bounded.copy()

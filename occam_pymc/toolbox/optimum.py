@@ -15,7 +15,8 @@ from occam_pymc.target.expectations import Responses
 from occam_pymc.target.folding import Folding
 from occam_pymc.target.measures import Measure
 from occam_pymc.target.parameters import read_parameters
-from occam_pymc.toolbox.multistart import Landscape, Optimum
+from occam_pymc.toolbox.magnitudes import FACTORS
+from occam_pymc.toolbox.multistart import NO_LOSS, Landscape, Optimum
 
 MAX_PARAMETERS = 500
 SCREENED = 512
@@ -34,7 +35,10 @@ class NoOptimumError(ModelError):
 
 
 class Search:
-    """The optima of one model on its data. `n_starts` is chosen as it goes, unless given."""
+    """The optima of one model on its data. `n_starts` is chosen as it goes, unless given.
+
+    No optimum is worse than a point in `known`, which gains each one that is found.
+    """
 
     def __init__(
         self, model: CompiledModel, rng: np.random.Generator, n_starts: int | None = None
@@ -42,6 +46,7 @@ class Search:
         self.model, self._rng, self._n_starts = model, rng, n_starts
         self.parameters, self.folding = read_parameters(model), Folding(model)
         self._dimension = model.layout.dimension
+        self.known, self._n_compared = np.empty((0, self._dimension)), 1
         # Elsewhere the transforms keep every point inside the support.
         self._guards = [
             rv
@@ -55,8 +60,19 @@ class Search:
     def responses(self) -> Responses:
         return Responses(self.model)
 
-    @cached_property
+    @property
     def most_likely(self) -> Optimum:
+        """It is sought again if a point has since come to light that beats it."""
+        best = self._most_likely
+        if len(self.known) > self._n_compared:
+            heights = self.inside_support(self.log_likelihood)(self.folding.folded(self.known))
+            if heights.max() > best.height + NO_LOSS:
+                del self._most_likely
+            self._n_compared = len(self.known)
+        return self._most_likely
+
+    @cached_property
+    def _most_likely(self) -> Optimum:
         optimum = self.maximise(self.log_likelihood)
         if self._has_collapsed(optimum):
             raise NoOptimumError(
@@ -131,17 +147,30 @@ class Search:
         count = max(SCREENED, 4 * (self._n_starts or 0)) if self._dimension else 1
         try:
             draws = search_prior(Meter(model.target(), 1e6), count, self._rng)
-        except ModelError:
+            folded = self.folding.folded(draws.points[np.isfinite(draws.log_likelihood)])
+        except ModelError:  # In other units, they might have been possible.
+            some = self.folding.folded(model.start.draw(count // len(FACTORS) + 1, self._rng))
+            folded = np.vstack([self.folding.rescaled(draw, FACTORS) for draw in some])
+            folded = folded[self.inside_support(self.log_likelihood)(folded) > -np.inf]
+        if not len(folded):
             raise NoOptimumError(
                 model.label,
                 "the data were impossible at every point tried",
                 "Check that its priors reach the values that the data need.",
-            ) from None
-        folded = self.folding.folded(draws.points[np.isfinite(draws.log_likelihood)])
+            )
         return folded[np.isfinite(folded).all(axis=1)]
 
     def maximise(self, function: Objective) -> Optimum:
         """The highest value of a function of points, which should be like a log density in size."""
+        optimum = self._maximise(function)
+        if not self.model.confirm(optimum.point[None], 1):
+            self.model = self.model.unbatched()
+            self.__dict__.pop("responses", None)
+            optimum = self._maximise(function)
+        self.known = np.r_[self.known, optimum.point[None]]
+        return optimum
+
+    def _maximise(self, function: Objective) -> Optimum:
         objective = self.inside_support(function)
         heights = objective(self.candidates)
         if not len(candidates := self.candidates[np.isfinite(heights)]):
@@ -151,7 +180,7 @@ class Search:
             return Optimum(nothing, nothing, np.empty((0, 0)), heights[0], nothing > 0, True, 1, ())
         heights = heights[np.isfinite(heights)]
         landscape = Landscape(objective, candidates, heights, self.folding, self.model.target())
-        return landscape.highest(self._n_starts, self._rng)
+        return landscape.highest(self._n_starts, self.folding.folded(self.known), self._rng)
 
     def _has_collapsed(self, optimum: Optimum) -> bool:
         """Masses are at most 1, so only a density can grow without bound."""

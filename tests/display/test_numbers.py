@@ -40,6 +40,6 @@ def test_probabilities_never_claim_certainty():
     assert [numbers.probability(p) for p in (0, 0.25, 1)] == ["< 0.001", "0.250", "> 0.999"]
 
 
-def test_strength_follows_the_bands_of_jeffreys():
+def test_strength_follows_the_bands_of_lee_and_wagenmakers():
     words = [numbers.strength(math.log(factor)) for factor in (2.9, 3.1, 11, 31, 101, 1e300)]
     assert words == ["weak", "moderate", "strong", "very strong", "extreme", "extreme"]

@@ -64,13 +64,13 @@ def test_past_the_limit_of_refits_loo_is_marked(monkeypatch):
 def test_loo_and_waic_agree_with_arviz_and_the_definition():
     result = oc.compare({"a": mean_model(GRID), "b": mean_model(GRID, sd=2)}, random_seed=0)
     idata, row = result["a"].idata, result.table.loc["a"]
-    assert row["elpd_loo"] == pytest.approx(az.loo(idata, reff=1).elpd)
+    assert row["elpd_loo"] == pytest.approx(az.loo(idata).elpd)
     assert row["elpd_loo"] == pytest.approx(exact_elpd(GRID.ravel()).sum(), abs=0.1)
     draws = idata["log_likelihood"]["y"].to_numpy().reshape(-1, 12)
     penalty = draws.var(axis=0, ddof=1).sum()
     assert row["elpd_waic"] == pytest.approx(np.log(np.exp(draws).mean(axis=0)).sum() - penalty)
     theirs = az.compare(
-        {name: az.loo(result[name].idata, pointwise=True, reff=1) for name in "ab"}, round_to="none"
+        {name: az.loo(result[name].idata, pointwise=True) for name in "ab"}, round_to="none"
     )
     for column in ("elpd", "elpd_diff", "dse", "se", "p", "weight"):
         np.testing.assert_allclose(result.loo[column], theirs[column], atol=1e-3)

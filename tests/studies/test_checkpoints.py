@@ -1,3 +1,4 @@
+import pymc as pm
 import pytest
 
 import occam_pymc as oc
@@ -107,3 +108,42 @@ def test_failed_groups_are_tried_again(tmp_path):
     with pytest.warns(oc.EvidenceWarning, match="failed"):
         groups(build=fragile, checkpoint=tmp_path / "study.nc")
     assert_identical(groups(checkpoint=tmp_path / "study.nc"), groups())
+
+
+def many_groups(path, special=lambda rate: rate, **options):
+    """Thirty groups, of which `special` changes only one that lies between a sample of twelve."""
+
+    def one_model(rows):
+        with pm.Model() as model:
+            rate = pm.Uniform("rate")
+            rate = special(rate) if rows["subject"].max() == 4 else rate
+            pm.Binomial("y", rows["trials"].to_numpy(), rate, observed=rows["hits"])
+        return {"m": model}
+
+    return groups(build=one_model, data=subjects(30), checkpoint=path, **options)
+
+
+@pytest.mark.parametrize(
+    "special",
+    [lambda rate: rate**2, lambda rate: pm.math.minimum(rate, 0.98)],
+    ids=["all", "corner"],
+)
+def test_a_change_to_one_group_is_refused_by_its_name(special, tmp_path):
+    many_groups(tmp_path / "study.nc")
+    with pytest.raises(ValueError, match=r"other models.* 1 of 30 groups \(4\)"):
+        many_groups(tmp_path / "study.nc", special)
+
+
+def test_other_groups_for_loo_are_refused_though_the_density_is_the_same(tmp_path):
+    def labelled(labels):
+        def models(rows):
+            with pm.Model() as model:
+                pm.Data("block", labels)
+                pm.Normal("y", pm.Normal("mu"), observed=[0.1, 0.5, 1.2, -0.3])
+            return {"m": model}
+
+        return groups(build=models, loo_by="block", checkpoint=tmp_path / "study.nc")
+
+    labelled([0, 0, 1, 1])
+    with pytest.raises(ValueError, match="other models"):
+        labelled([0, 1, 0, 1])

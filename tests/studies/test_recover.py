@@ -237,3 +237,9 @@ def test_evidences_stay_with_their_data_sets_over_many_pools(monkeypatch):
     result = oc.recover(rate_models([0, 0]), n_datasets=45, criteria=["evidence"], **QUICK)
     assert set(result._fits["method"]) == {"pool"}
     assert np.all(abs(result.log_evidence - exact(result.datasets["y"])) < 4.5 * result.se)
+
+
+def test_twenty_data_sets_say_nothing_of_calibration():
+    result = oc.recover(MODELS, n_datasets=10, **ONLY)
+    assert result.calibrated is None
+    assert "probabilities" not in str(result)

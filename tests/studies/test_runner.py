@@ -49,6 +49,7 @@ def test_a_dask_cluster_gives_the_same_results(on_one_core):
         joblib.parallel_config("dask"),
     ):
         results = studies(None)
+        assert list(Runner(None, 1, 1).map(lambda *_: os.getpid(), [0])) == [os.getpid()]
         assert os.getpid() not in set(Runner(None, None, 2).map(lambda *_: os.getpid(), range(2)))
     for pair in zip(on_one_core, results, strict=True):
         assert_identical(*pair)
@@ -58,3 +59,17 @@ def test_what_cannot_be_sent_to_a_worker_is_named():
     lock = threading.Lock()
     with pytest.raises(TypeError, match="cores=1"):
         list(Runner(lock, 2, 2).map(lambda job, task: task, range(2)))
+
+
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing", "threading", "sequential"])
+def test_one_core_means_this_thread_under_any_backend(backend):
+    def where(job, task):
+        return os.getpid(), threading.get_ident()
+
+    with joblib.parallel_config(backend, n_jobs=2):
+        assert set(Runner(None, 1, 4).map(where, range(4))) == {where(None, None)}
+
+
+def test_the_multiprocessing_backend_gives_the_same_results(on_one_core):
+    with joblib.parallel_config("multiprocessing", n_jobs=2):
+        assert_identical(on_one_core[0], studies(None)[0])

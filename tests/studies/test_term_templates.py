@@ -13,12 +13,16 @@ from tests.truth.cases import CASES
 def both_ways(model, **options):
     compiled = compile_model(model, **options)
     graph, variables = compiled.graph, list(compiled.graph.values)
+    if graph.read_by_user:
+        pytest.skip("A density of the user's never goes through a template.")
     direct = transformed_conditional_logp(
         variables, rvs_to_values=graph.values, rvs_to_transforms=graph.transforms
     )
     templated = term_templates.derive_terms(graph.values, graph.transforms)
     kept = [k for k, rv in enumerate(variables) if rv in compiled.priors or rv in graph.observed]
     points = np.random.default_rng(0).normal(size=(4, compiled.layout.dimension))
+    if compiled.function_of(compiled.likelihood_terms).calls_user_code:
+        points = compiled.start.draw(4, np.random.default_rng(0))
     return [
         graph.function(compiled.layout.inputs, [terms[k] for k in kept])(
             compiled.layout.split(points), 4

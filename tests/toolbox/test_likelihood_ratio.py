@@ -55,3 +55,15 @@ def test_models_that_are_not_nested_are_noticed():
         oc.likelihood_ratio_test(positive, null)
     with pytest.raises(oc.ModelError, match="fits better"):
         oc.likelihood_ratio_test(normal_mean(lambda: 1.0), normal_mean(lambda: -pm.HalfNormal("m")))
+
+
+def test_a_statistic_of_zero_on_a_boundary_has_a_p_value_of_one():
+    models = []
+    for mean in (lambda: 0.0, lambda: pm.HalfNormal("mu")):
+        with pm.Model() as model:
+            pm.Normal("y", mean(), observed=[-0.4, -1.1, 0.3])
+        models.append(model)
+    with pytest.warns(oc.EvidenceWarning):
+        test = oc.likelihood_ratio_test(*models)
+    assert (test.statistic, test.p_value) == (0, 1)
+    assert "halve" not in " ".join(test.warnings)

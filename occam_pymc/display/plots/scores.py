@@ -39,7 +39,7 @@ def plot_scores(result: Comparison) -> Figure:
         terms = {name: pointwise_elpd(result.pointwise[name], WAIC) for name in paired}
         best = table.loc[paired, "elpd_waic"].idxmax()
         gaps = [terms.get(name, np.nan) - terms[best] for name in table.index]
-        trusted = table["reliable"] & table["reliable"][best]
+        trusted = table["waic_reliable"] & table["waic_reliable"][best]
         loo = table["elpd_diff"], table["elpd_diff_se"], reliable_differences(table)
         waic = np.sum(gaps, axis=1), list(map(error_of_sum, gaps)), trusted
         panels += [Panel("LOO", "elpd difference", *loo), Panel("WAIC", "elpd difference", *waic)]

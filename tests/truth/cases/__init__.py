@@ -13,6 +13,7 @@ from tests.truth.cases import (
     discrete,
     graphs,
     likelihoods,
+    operations,
     ordered,
     posteriors,
     priors,
@@ -23,7 +24,16 @@ __all__ = ["CASES", "Case"]
 
 CASES = {
     name: function
-    for module in (priors, ordered, restricted, posteriors, discrete, likelihoods, graphs)
+    for module in (
+        priors,
+        ordered,
+        restricted,
+        posteriors,
+        discrete,
+        likelihoods,
+        graphs,
+        operations,
+    )
     for name, function in vars(module).items()
     if inspect.isfunction(function) and function.__module__ == module.__name__ and name[0] != "_"
 }
