@@ -7,7 +7,8 @@ gaps. Gaussians fitted to the scouts patch the proposal, and the scouts move on 
 no more mass.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -35,13 +36,16 @@ LOG_THIN, LOG_GAP, LOG_OUT_OF_REACH = np.log([30, 100, 3000])
 USUAL_DRAWS = 100_000  # More draws reach further by themselves.
 
 
-@dataclass(frozen=True)
-class _Seeds:
+class _Seeds(NamedTuple):
     """Points, with the log posterior mass that each stands for."""
 
     points: Array
     log_posterior: Array
     log_masses: Array
+
+
+def _joined(parts: list[_Seeds]) -> _Seeds:
+    return _Seeds(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def patch_gaps(
@@ -63,6 +67,7 @@ def patch_gaps(
     quiet, reach = 0, np.log(max(1, min(planned, reserve) / USUAL_DRAWS))
     # A run usually ends well below a tight target, and near a loose one.
     negligible = target_se * np.clip(10 * target_se, 0.1, 0.3)
+    earlier: list[_Seeds] = []
     cost = n_scouts * (DRAWS_PER_SCOUT + SWEEPS_PER_FIT * len(STEP_SHARES))
     for round_ in range(MAX_PATCHES):
         if quiet == 2 or meter.remaining < reserve + cost:
@@ -81,11 +86,14 @@ def patch_gaps(
         proposal = replace(proposal.with_patch(patch, PATCH_SHARE), unreached=unreached)
         quiet = (quiet + 1) * is_quiet
         log_pulled_mass = logsumexp(log_masses + _pull(shortfall))
-        seeds = _Seeds(
-            np.r_[draws.points, scouts.points],
-            np.r_[log_posterior, scouts.log_prior],
-            np.r_[log_masses, log_pulled_mass - scouts.log_likelihood - np.log(len(scouts))],
+        # Scouts can all end up in one arm, so some of every earlier round stay to seed the others.
+        visited = _Seeds(
+            scouts.points,
+            scouts.log_prior,
+            log_pulled_mass - scouts.log_likelihood - np.log(len(scouts)),
         )
+        seeds = _joined([_Seeds(draws.points, log_posterior, log_masses), visited, *earlier])
+        earlier.append(_Seeds(*(array[-n_scouts:] for array in visited)))
     return proposal
 
 
