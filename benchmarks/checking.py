@@ -53,7 +53,11 @@ def measured(job):
         for owner, name in ((BatchedFunction, "_check"), (fitting, "_is_confirmed")):
             stack.enter_context(patch.object(owner, name, clocked(getattr(owner, name))))
         _, seconds = timed(job)
-    return {"seconds": seconds, "checks": sum(spent), "added, %": 100 * sum(spent) / (seconds - sum(spent))}
+    return {
+        "seconds": seconds,
+        "checks": sum(spent),
+        "added, %": 100 * sum(spent) / (seconds - sum(spent)),
+    }
 
 
 if __name__ == "__main__":
@@ -63,4 +67,7 @@ if __name__ == "__main__":
         "200 groups": study,
         "200 groups, target_se=0.05": loose_study,
     }
-    show("In new processes", pd.DataFrame({k: in_new_process(measured, v) for k, v in jobs.items()}).T)
+    show(
+        "In new processes",
+        pd.DataFrame({k: in_new_process(measured, v) for k, v in jobs.items()}).T,
+    )

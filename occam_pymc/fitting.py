@@ -38,7 +38,8 @@ LARGEST_SMC_DIMENSION = 60
 MASS_SHARE_OF_ERROR = 0.6
 CHECK_SHARE_OF_BUDGET = 0.05
 CHECKED_BATCH, MOST_CHECKED = 1024, 6
-EVALUATIONS_PER_CHECK = 20_000  # PyTensor takes as long for a point as we take for about 200.
+# PyTensor takes as long for one point as a small fit takes for 200.
+EVALUATIONS_PER_CHECK = 40_000
 UNBATCHED = (
     "Evaluated in batches, this density differed from PyTensor's own, so PyTensor computed every "
     "point. That is slow, and the result is sound. Please report the model."
@@ -100,10 +101,12 @@ def confirmed(model: CompiledModel, n_checked: int = MOST_CHECKED) -> CompiledMo
 
 
 def _is_confirmed(fit: Fit) -> bool:
-    """Every fit is checked on its posterior. The more it cost, the more checks it can afford."""
-    n_checked = min(fit.n_evaluations // EVALUATIONS_PER_CHECK, MOST_CHECKED)
-    is_right = fit.model.confirm(fit.points, max(1, n_checked))
-    return is_right and (n_checked < 2 or confirmed(fit.model, n_checked) is fit.model)
+    """Check the posterior. The more that a fit cost, the more checks it can afford."""
+    model, n_checked = fit.model, min(fit.n_evaluations // EVALUATIONS_PER_CHECK, MOST_CHECKED)
+    if not n_checked and model.can_skip_a_check():
+        return model.is_faithful
+    is_right = model.confirm(fit.points[: CHECKED_BATCH * max(1, n_checked)], max(1, n_checked))
+    return is_right and (n_checked < 2 or confirmed(model, n_checked) is model)
 
 
 def _fit(

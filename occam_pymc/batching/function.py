@@ -1,5 +1,6 @@
 """The public face of batching: compile by structure, bind data, run in chunks, check."""
 
+import itertools
 import warnings
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -46,6 +47,7 @@ SHORTEST_INNER_LOOP = 64
 MAX_SPLITS = 8  # A batch that still falls apart after this many goes point by point.
 SMALL_BATCH = 16
 CHECKED_POINTS = 6
+ALWAYS_CHECKED = 20
 CHECKED_ELEMENTS = 50_000  # Larger points are checked in smaller numbers.
 
 
@@ -58,6 +60,7 @@ class _Compiled:
         self.stock = rewritten(*self.original)
         self.ours = for_numpy(self.stock.clone(check_integrity=False))
         self.checked: set[tuple[int, bool]] = set()  # Outputs, each in small or in large batches.
+        self.times_asked = itertools.count()
         self._selections: dict[tuple[int, ...], _Selection] = {}
 
     def select(self, chosen: tuple[int, ...]) -> "_Selection":
@@ -154,6 +157,11 @@ class BatchedFunction:
 
     def __call__(self, inputs: Sequence[Any], count: int) -> list[Array]:
         return _joined(list(self.chunks(inputs, count)))
+
+    def can_skip_a_check(self) -> bool:
+        """True every other time, once this structure has been asked often."""
+        asked = next(self._selection.compiled.times_asked)
+        return asked >= ALWAYS_CHECKED and asked % 2 == 1
 
     def confirm(self, inputs: Sequence[Any], count: int, n_checked: int) -> bool:
         """Evaluate one chunk of this batch as usual, and check some of its points."""

@@ -98,6 +98,9 @@ class CompiledModel:
         """False once a batch of this density has been found to differ from PyTensor's."""
         return self._all_terms.is_faithful
 
+    def can_skip_a_check(self) -> bool:
+        return self._all_terms.can_skip_a_check()
+
     def confirm(self, points: Array, n_checked: int) -> bool:
         """Check the density at some of these points against PyTensor's own evaluation."""
         function = self.function_of(self._terms_by_factor)

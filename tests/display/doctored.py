@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import pymc as pm
+
 import occam_pymc as oc
-from tests.storage.examples import SAME, example
+from tests.storage.examples import DIFFERENT, QUICK, SAME, example
 
 
 def comparison(log_evidences, unreliable=(), **options):
@@ -31,3 +33,14 @@ def unreliable(kind):
     if hasattr(result, "table"):
         return replace(result, table=result.table.assign(reliable=[True, False]))
     return replace(result, reliable=False)
+
+
+def reliable(kind):
+    """The example of this kind, with no number in doubt. Two counts are too few for WAIC."""
+    if kind != "comparison":
+        return example(kind)
+    models = {}
+    for name, prior in ((SAME, 1), (DIFFERENT, 20)):
+        with pm.Model() as models[name]:
+            pm.Binomial("hits", 20, pm.Beta("θ rate", prior, prior), observed=[4, 5, 6] * 4)
+    return oc.compare(models, **QUICK)

@@ -15,7 +15,7 @@ from occam_pymc.display.plots import canvas
 from occam_pymc.display.plots.catalogue import PLOTS
 from occam_pymc.display.plots.cells import pooled_cells
 from occam_pymc.storage.schema import RECORDS
-from tests.display.doctored import comparison, unreliable
+from tests.display.doctored import comparison, reliable, unreliable
 from tests.storage.examples import DIFFERENT, MAKERS, QUICK, SAME, example
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
@@ -43,7 +43,7 @@ def fitted(distribution, observed, **coords):
 
 @pytest.mark.parametrize(("kind", "plot"), EVERY_PLOT)
 def test_each_plot_keeps_names_as_text_and_flags_exactly_what_is_unreliable(kind, plot):
-    assert not any("†" in text for text in texts(example(kind).plot(plot)))
+    assert not any("†" in text for text in texts(reliable(kind).plot(plot)))
     figure = unreliable(kind).plot(plot)
     assert "† unreliable" in texts(figure)
     with mpl.rc_context({"svg.fonttype": "none"}):

@@ -16,7 +16,7 @@ from occam_pymc import presentable
 from occam_pymc.display.paper import as_latex, as_markdown, latex_text
 from occam_pymc.display.report import Report, Table
 from occam_pymc.display.screen import as_html, as_text
-from tests.display.doctored import comparison, unreliable, with_first_fit
+from tests.display.doctored import comparison, reliable, unreliable, with_first_fit
 from tests.storage.examples import MAKERS, example
 
 MARKUP = st.text("ab <>&$_\\{}%#|*[]^~\"'`", min_size=1, max_size=12)
@@ -66,7 +66,7 @@ def test_one_model_alone_has_no_bayes_factor():
 
 @pytest.mark.parametrize("kind", MAKERS)
 def test_the_flag_is_in_every_form_exactly_when_a_number_is_unreliable(kind):
-    for result, is_flagged in ((example(kind), False), (unreliable(kind), True)):
+    for result, is_flagged in ((reliable(kind), False), (unreliable(kind), True)):
         for text in (repr(result), result._repr_html_(), result.to_markdown()):
             assert ("† Unreliable" in text) is is_flagged
         assert (r"\dag{} Unreliable" in result.to_latex()) is is_flagged
