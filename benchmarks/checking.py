@@ -15,8 +15,8 @@ import occam_models as om
 import occam_pymc as oc
 from benchmarks.functions import two_rates
 from benchmarks.measure import command_line, in_new_process, show, timed
-from occam_pymc import fitting
 from occam_pymc.batching import BatchedFunction
+from occam_pymc.evidences import fitting
 from tests.truth.quadrature import TABLES
 
 QUIET = {"random_seed": 1, "progressbar": False}

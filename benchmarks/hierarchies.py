@@ -20,7 +20,7 @@ from benchmarks import measure
 from benchmarks.measure import OURS, timed
 from benchmarks.published import LISTENER_DESIGN, listener_trials
 from benchmarks.warp3 import nutpie_draws, warp3
-from occam_pymc import chain_routes
+from occam_pymc.evidences import chain_routes
 from tests.truth import hierarchies
 
 FAMILIES = {

@@ -13,7 +13,7 @@ import pandas as pd
 
 import occam_models as om
 import occam_pymc as oc
-from tests.toolbox.linear import line
+from tests.classical.linear import line
 from tests.truth.quadrature import TABLES
 
 REPEATS = 2

@@ -1,19 +1,6 @@
 """Bayes factors with honest error bars for PyMC models."""
 
-from occam_pymc.comparison import Comparison, compare
-from occam_pymc.errors import EvidenceWarning, ModelError, ZeroEvidenceError
-from occam_pymc.evidences import Estimate, Evidence, evidence
-from occam_pymc.presentable import load
-from occam_pymc.priors import OrderedUniform, ordered_from_normal
-from occam_pymc.studies import (
-    GroupComparison,
-    Recovery,
-    Sensitivity,
-    compare_groups,
-    recover,
-    sensitivity,
-)
-from occam_pymc.toolbox import (
+from occam_pymc.classical import (
     BestFit,
     Complexity,
     CrossValidation,
@@ -23,6 +10,19 @@ from occam_pymc.toolbox import (
     criteria,
     cross_validate,
     likelihood_ratio_test,
+)
+from occam_pymc.comparison.compare import Comparison, compare
+from occam_pymc.distributions import OrderedUniform, ordered_from_normal
+from occam_pymc.errors import EvidenceWarning, ModelError, ZeroEvidenceError
+from occam_pymc.evidences.evidence import Estimate, Evidence, evidence
+from occam_pymc.presentable import load
+from occam_pymc.studies import (
+    GroupComparison,
+    Recovery,
+    Sensitivity,
+    compare_groups,
+    recover,
+    sensitivity,
 )
 
 __all__ = [

@@ -8,7 +8,7 @@ from scipy import stats
 
 import occam_models as om
 import occam_pymc as oc
-from occam_pymc import evidences
+from occam_pymc.evidences import evidence as evidences
 from tests.truth.quadrature import TABLES
 
 Y = np.array([1.0, 3.0, 2.0, 5.0, 3.0, 4.0])

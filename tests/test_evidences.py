@@ -16,7 +16,7 @@ from scipy.sparse import csr_matrix
 
 import occam_models as om
 import occam_pymc as oc
-from occam_pymc import inference_data
+from occam_pymc.evidences import inference_data
 from tests.truth import hierarchies
 from tests.truth.adversarial import ADVERSARIAL
 from tests.truth.cases import CASES

@@ -3,9 +3,9 @@ import pymc as pm
 import pytest
 
 import occam_pymc as oc
-from occam_pymc.same_data import check_same_data, pairing
-from occam_pymc.target import compile_model
-from occam_pymc.target.observations import describe_data
+from occam_pymc.data.observations import describe_data
+from occam_pymc.data.same_data import check_same_data, pairing
+from occam_pymc.reading import compile_model
 
 Y = np.array([0.3, -1.1, 0.0, 2.7])
 

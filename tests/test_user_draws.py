@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import occam_pymc as oc
-from occam_pymc.estimators import chain_bridge
-from occam_pymc.estimators.mixture import fit_mixture
+from occam_pymc.inference import chain_bridge
+from occam_pymc.inference.proposals.mixture import fit_mixture
 from tests.test_evidences import assert_right
 from tests.truth.cases import CASES
 from tests.truth.hierarchies import correlated_effects, hierarchical_binomial

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from occam_pymc.comparison import Comparison
+from occam_pymc.classical import BestFit, Complexity, CrossValidation, LikelihoodRatioTest
+from occam_pymc.comparison.compare import Comparison
 from occam_pymc.display import comparisons, studies, toolbox
 from occam_pymc.display.report import Report
-from occam_pymc.evidences import Evidence
+from occam_pymc.evidences.evidence import Evidence
 from occam_pymc.studies import GroupComparison, Recovery, Sensitivity
-from occam_pymc.toolbox import BestFit, Complexity, CrossValidation, LikelihoodRatioTest
 
 REPORTS: dict[type, Callable[[Any], Report]] = {
     Evidence: comparisons.evidence_report,

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from occam_pymc.comparison import Comparison
+from occam_pymc.comparison.compare import Comparison
 from occam_pymc.display import numbers
 from occam_pymc.display.numbers import counted, fixed, flagged, from_log, with_error, with_errors
 from occam_pymc.display.report import Report, Table
-from occam_pymc.evidences import Estimate, Evidence
+from occam_pymc.evidences.evidence import Estimate, Evidence
 
 MONTE_CARLO = "Logs are natural, and ± is one Monte Carlo standard error."
 

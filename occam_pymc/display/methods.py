@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from occam_pymc.comparison import Comparison
+from occam_pymc.classical import BestFit, Complexity, CrossValidation, LikelihoodRatioTest
+from occam_pymc.comparison.compare import Comparison
 from occam_pymc.display.numbers import counted, listed
 from occam_pymc.display.studies import criterion_name
 from occam_pymc.display.toolbox import FITS
-from occam_pymc.evidences import Evidence
+from occam_pymc.evidences.evidence import Evidence
 from occam_pymc.options import derived_seed
 from occam_pymc.presentable import Presentable
 from occam_pymc.studies.group_comparison import GroupComparison
 from occam_pymc.studies.recovery import Recovery
 from occam_pymc.studies.results import Study
-from occam_pymc.toolbox import BestFit, Complexity, CrossValidation, LikelihoodRatioTest
 
 BRIDGE = "bridge sampling (Meng & Wong, 1996)"
 ESTIMATORS = {

@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 import pandas as pd
 
+from occam_pymc.classical import BestFit, Complexity, CrossValidation, LikelihoodRatioTest
 from occam_pymc.display import numbers
 from occam_pymc.display.comparisons import MONTE_CARLO, reliable_factors
 from occam_pymc.display.numbers import counted, fixed, flagged, with_error, with_errors
 from occam_pymc.display.report import Report, Table, label
-from occam_pymc.toolbox import BestFit, Complexity, CrossValidation, LikelihoodRatioTest
 
 FITS = {"likelihood": "maximum likelihood", "least_squares": "least squares"}
 SHARES = {

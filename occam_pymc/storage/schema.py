@@ -11,15 +11,15 @@ from typing import Any
 
 import pandas as pd
 
-from occam_pymc.comparison import Comparison
-from occam_pymc.evidences import Estimate, Evidence
-from occam_pymc.predictive.alignment import Predictions
-from occam_pymc.predictive.scores import predictive_scores
+from occam_pymc.classical import BestFit, Complexity, CrossValidation, LikelihoodRatioTest
+from occam_pymc.comparison.compare import Comparison
+from occam_pymc.comparison.predictive.alignment import Predictions
+from occam_pymc.comparison.predictive.scores import predictive_scores
+from occam_pymc.data.observations import Observations, Observed
+from occam_pymc.evidences.evidence import Estimate, Evidence
 from occam_pymc.studies.group_comparison import GroupComparison
 from occam_pymc.studies.recovery import Recovery
 from occam_pymc.studies.sensitivities import Sensitivity
-from occam_pymc.target.observations import Observations, Observed
-from occam_pymc.toolbox import BestFit, Complexity, CrossValidation, LikelihoodRatioTest
 
 
 class UnknownContent(Exception):

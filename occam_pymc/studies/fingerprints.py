@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from occam_pymc.arrays import Array
+from occam_pymc.comparison.model_sets import Member
 from occam_pymc.errors import ZeroEvidenceError
-from occam_pymc.estimators.exploration import search_prior
-from occam_pymc.estimators.meter import Meter
-from occam_pymc.evidences import Evidence
-from occam_pymc.model_sets import Member
-from occam_pymc.target import CompiledModel
-from occam_pymc.target.compiled import flattened
+from occam_pymc.evidences.evidence import Evidence
+from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.sampling.exploration import search_prior
+from occam_pymc.reading import CompiledModel
+from occam_pymc.reading.compiled import flattened
 
 FINGERPRINTS = ("fingerprint", "wide_fingerprint")
 POINTS_BY_TERM, WIDE_POINTS, WIDE_BUDGET = 8, 512, 100_000

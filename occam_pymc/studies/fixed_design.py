@@ -12,21 +12,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pymc as pm
 
+from occam_pymc.comparison.model_sets import Member, read_models
+from occam_pymc.data.observations import describe_data
+from occam_pymc.data.same_data import pairing
+from occam_pymc.data.simulation import BUILD_ROUTE, Responses, check_fixed_design, responses_of
 from occam_pymc.errors import ModelError
-from occam_pymc.estimators.pooled import pooled_evidences
-from occam_pymc.estimators.result import Measurement
-from occam_pymc.fitting import confirmed
-from occam_pymc.model_sets import Member, read_models
+from occam_pymc.evidences.fitting import confirmed
+from occam_pymc.inference.result import Measurement
 from occam_pymc.options import derived_seed
-from occam_pymc.same_data import pairing
+from occam_pymc.reading import CompiledModel
+from occam_pymc.reading.linear_likelihood import MAX_OBSERVATIONS, linear_family
+from occam_pymc.reading.normalisation import unknown_mass
 from occam_pymc.studies.generators import renamed, shapes_of
+from occam_pymc.studies.pooled import pooled_evidences
 from occam_pymc.studies.runner import Runner
 from occam_pymc.studies.scoring import Job, Scored, Unit
-from occam_pymc.target import CompiledModel
-from occam_pymc.target.linear_likelihood import MAX_OBSERVATIONS, linear_family
-from occam_pymc.target.normalisation import unknown_mass
-from occam_pymc.target.observations import describe_data
-from occam_pymc.target.simulation import BUILD_ROUTE, Responses, check_fixed_design, responses_of
 
 BATCH = 100
 FEWEST_POOLED = 10

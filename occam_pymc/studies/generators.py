@@ -5,10 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from occam_pymc.errors import ModelError
-from occam_pymc.prior_routes import draw_from_prior, has_plain_prior
-from occam_pymc.target import CompiledModel
-from occam_pymc.target.simulation import (
+from occam_pymc.data.simulation import (
     BUILD_ROUTE,
     Responses,
     read_values,
@@ -16,6 +13,9 @@ from occam_pymc.target.simulation import (
     simulate,
     values_at,
 )
+from occam_pymc.errors import ModelError
+from occam_pymc.evidences.prior_routes import draw_from_prior, has_plain_prior
+from occam_pymc.reading import CompiledModel
 
 type Simulator = Callable[[np.random.Generator], Any]
 type Generator = CompiledModel | Simulator

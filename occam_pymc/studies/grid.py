@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from occam_pymc.evidences import Evidence
+from occam_pymc.evidences.evidence import Evidence
 from occam_pymc.options import Seed
 from occam_pymc.studies.checkpoints import Location
 from occam_pymc.studies.conduct import Conduct, check_build, with_evidence

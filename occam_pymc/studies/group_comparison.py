@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from occam_pymc.evidences import Estimate
+from occam_pymc.evidences.evidence import Estimate
 from occam_pymc.options import derived_seed
 from occam_pymc.studies.random_effects import RandomEffects, random_effects
 from occam_pymc.studies.results import Study

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from occam_pymc.evidences import Evidence
+from occam_pymc.evidences.evidence import Evidence
 from occam_pymc.memory import check_memory
 
 MAX_UNITS = 1_000_000

@@ -12,12 +12,12 @@ import pandas as pd
 from scipy.special import expit, gammaln, log_softmax
 
 from occam_pymc.arrays import Array, log_mean_exp, normalised
-from occam_pymc.estimators.meter import Meter
-from occam_pymc.estimators.proposal import fit_proposal
-from occam_pymc.estimators.sobol import SobolReplicates
-from occam_pymc.estimators.tempered_bridge import tempered_bridge
-from occam_pymc.fitting import one_thread
-from occam_pymc.target.protocol import Target
+from occam_pymc.evidences.fitting import one_thread
+from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.proposals.proposal import fit_proposal
+from occam_pymc.inference.sobol import SobolReplicates
+from occam_pymc.inference.tempered_bridge import tempered_bridge
+from occam_pymc.reading.protocol import Target
 
 REPLICATES, REPLICATE_SIZE = 32, 4096
 ELEMENTS_AT_ONCE = 2**17

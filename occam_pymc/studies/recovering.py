@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from occam_pymc.comparison import read_probabilities
-from occam_pymc.fitting import confirmed
+from occam_pymc.comparison.compare import read_probabilities
+from occam_pymc.data.simulation import Responses, check_fixed_design
+from occam_pymc.evidences.fitting import confirmed
 from occam_pymc.options import Seed, derived_seed
+from occam_pymc.reading import compile_model
 from occam_pymc.studies.checkpoints import Location
 from occam_pymc.studies.conduct import Conduct
 from occam_pymc.studies.fixed_design import FixedDesign
@@ -18,8 +20,6 @@ from occam_pymc.studies.generators import Generator, Parameters, Simulator, Sour
 from occam_pymc.studies.limits import check_simulated_values, check_units
 from occam_pymc.studies.recovery import Recovery
 from occam_pymc.studies.scoring import Job, Settings, Unit
-from occam_pymc.target import compile_model
-from occam_pymc.target.simulation import Responses, check_fixed_design
 
 DEFAULT_SE = 0.05
 LABELS = ("parameters", "generator", "dataset")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from occam_pymc.arrays import normalised
-from occam_pymc.evidences import Evidence
+from occam_pymc.evidences.evidence import Evidence
 from occam_pymc.presentable import Presentable
 
 # Each criterion, and the sign that makes a higher score a better one.

@@ -12,7 +12,7 @@ import cloudpickle
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_backend
 
-from occam_pymc.fitting import one_thread
+from occam_pymc.evidences.fitting import one_thread
 
 SECONDS_WORTH_WORKERS = 6  # A worker takes about two seconds to import PyMC and compile.
 TRIAL_SECONDS = 1.5

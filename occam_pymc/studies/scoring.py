@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from occam_pymc.comparison import Probabilities, labels_of, read_probabilities
+from occam_pymc.classical.fit_criteria import criteria_of
+from occam_pymc.comparison.compare import Probabilities, labels_of, read_probabilities
+from occam_pymc.comparison.model_sets import Member, read_models
+from occam_pymc.comparison.predictive.alignment import predict
+from occam_pymc.comparison.predictive.tables import totals, waic_warnings
 from occam_pymc.errors import ModelError, ZeroEvidenceError
-from occam_pymc.estimators.result import Measurement
-from occam_pymc.evidences import Evidence, evidence_from
-from occam_pymc.fitting import fit_model
-from occam_pymc.model_sets import Member, read_models
+from occam_pymc.evidences.evidence import Evidence, evidence_from
+from occam_pymc.evidences.fitting import fit_model
+from occam_pymc.inference.result import Measurement
 from occam_pymc.options import Options, derived_seed
-from occam_pymc.predictive.alignment import predict
-from occam_pymc.predictive.tables import totals, waic_warnings
+from occam_pymc.reading import CompiledModel
 from occam_pymc.studies.fingerprints import FINGERPRINTS, fingerprints, matches
 from occam_pymc.studies.runner import Runner
-from occam_pymc.target import CompiledModel
-from occam_pymc.toolbox.fit_criteria import criteria_of
 
 type Row = dict[str, Any]
 

@@ -6,7 +6,7 @@ from scipy import special, stats
 
 import occam_models as om
 import occam_pymc as oc
-from occam_pymc.predictive import importance, scores
+from occam_pymc.comparison.predictive import importance, scores
 from tests.truth import hierarchies
 from tests.truth.cases import CASES
 from tests.truth.quadrature import TABLES, exact_loo

@@ -14,7 +14,7 @@ from scipy import stats
 from scipy.special import betaln, gammaln, logsumexp
 
 import occam_pymc as oc
-from occam_pymc.predictive import scores
+from occam_pymc.comparison.predictive import scores
 from tests.truth.integrals import gauss
 
 

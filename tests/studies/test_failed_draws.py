@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import occam_pymc as oc
-from occam_pymc.target import compile_model
-from occam_pymc.target.simulation import simulate
+from occam_pymc.data.simulation import simulate
+from occam_pymc.reading import compile_model
 
 X = np.array([0.0, 10, 20, 30])
 

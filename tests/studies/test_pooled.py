@@ -5,9 +5,9 @@ from scipy import stats
 from scipy.special import gammaln
 
 from occam_models import integration_models
-from occam_pymc.estimators.pooled import pooled_evidences
-from occam_pymc.target import compile_model
-from occam_pymc.target.linear_likelihood import linear_family
+from occam_pymc.reading import compile_model
+from occam_pymc.reading.linear_likelihood import linear_family
+from occam_pymc.studies.pooled import pooled_evidences
 from tests.studies.rates import exact, rate_models
 from tests.truth.quadrature import TABLES
 

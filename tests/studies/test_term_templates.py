@@ -6,7 +6,7 @@ import pytest
 from pymc.logprob.basic import transformed_conditional_logp
 from scipy import stats
 
-from occam_pymc.target import compile_model, term_templates
+from occam_pymc.reading import compile_model, term_templates
 from tests.truth.cases import CASES
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from occam_pymc.comparison import Comparison
+from occam_pymc.classical import Complexity, CrossValidation
+from occam_pymc.comparison.compare import Comparison
 from occam_pymc.display.numbers import listed
 from occam_pymc.display.plots import (
     complexity,
@@ -18,10 +19,9 @@ from occam_pymc.display.plots import (
     sensitivity,
 )
 from occam_pymc.display.studies import is_empty
-from occam_pymc.evidences import Evidence
+from occam_pymc.evidences.evidence import Evidence
 from occam_pymc.studies import GroupComparison, Recovery, Sensitivity
 from occam_pymc.studies.results import Study
-from occam_pymc.toolbox import Complexity, CrossValidation
 
 type Plot = Callable[..., Figure]
 

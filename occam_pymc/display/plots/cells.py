@@ -9,12 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from occam_pymc.arrays import Array
+from occam_pymc.comparison.model_sets import constants_of
+from occam_pymc.comparison.predictive.groups import group_labels
+from occam_pymc.data.observations import Observations, Observed
 from occam_pymc.display.plots.draws import predicted_responses
-from occam_pymc.evidences import Evidence
-from occam_pymc.model_sets import constants_of
-from occam_pymc.predictive.groups import group_labels
-from occam_pymc.target.measures import Measure
-from occam_pymc.target.observations import Observations, Observed
+from occam_pymc.evidences.evidence import Evidence
+from occam_pymc.reading.measures import Measure
 
 MOST_LEVELS = 40
 MOST_CURVES = 12

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from occam_pymc.classical import Complexity
 from occam_pymc.display.plots import canvas
 from occam_pymc.display.toolbox import SHARES
-from occam_pymc.toolbox import Complexity
 
 
 def plot_tradeoff(result: Complexity) -> Figure:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from occam_pymc.arrays import Array
+from occam_pymc.data.simulation import simulate, values_at
 from occam_pymc.errors import ModelError
-from occam_pymc.evidences import Evidence
+from occam_pymc.evidences.evidence import Evidence
+from occam_pymc.evidences.prior_routes import draw_from_prior
 from occam_pymc.memory import check_memory
 from occam_pymc.options import derived_seed
-from occam_pymc.prior_routes import draw_from_prior
-from occam_pymc.target.simulation import simulate, values_at
-from occam_pymc.target.variables import evaluate_at
+from occam_pymc.reading.variables import evaluate_at
 
 FEWEST_DRAWS, MOST_DRAWS = 200, 4_000
 MOST_ELEMENTS = 10_000_000

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from occam_pymc.arrays import Array
 from occam_pymc.display.plots import canvas
 from occam_pymc.display.plots.draws import prior_values, stored_draws
-from occam_pymc.evidences import Evidence
+from occam_pymc.evidences.evidence import Evidence
 
 N_BINS = 30
 WIDEST_VIEW = 12  # In posterior widths, to each side: beyond it a vague prior hides the posterior.

@@ -13,7 +13,7 @@ from occam_pymc.arrays import Array
 from occam_pymc.display.plots import canvas
 from occam_pymc.display.plots.cells import MOST_CURVES, RESPONSE, Cells, pooled_cells
 from occam_pymc.display.report import label
-from occam_pymc.evidences import Evidence
+from occam_pymc.evidences.evidence import Evidence
 
 MOST_NAMES = 20
 INTERVAL: dict[str, Any] = {"alpha": 0.2, "linewidth": 0}

@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from occam_pymc.comparison import Comparison
+from occam_pymc.classical import CrossValidation
+from occam_pymc.comparison.compare import Comparison
+from occam_pymc.comparison.predictive.tables import error_of_sum, pointwise_elpd
 from occam_pymc.display.comparisons import reliable_differences, reliable_factors
 from occam_pymc.display.plots import canvas
-from occam_pymc.evidences import Evidence
-from occam_pymc.predictive.tables import error_of_sum, pointwise_elpd
+from occam_pymc.evidences.evidence import Evidence
 from occam_pymc.private_names import WAIC
-from occam_pymc.toolbox import CrossValidation
 
 ESTIMATOR: dict[str, Any] = {"marker": "x", "color": canvas.COLOURS[4], "linestyle": "none"}
 

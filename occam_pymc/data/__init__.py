@@ -1,0 +1,1 @@
+"""What a model explains: its observations, their expectations, and new ones."""

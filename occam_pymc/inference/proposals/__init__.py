@@ -1,0 +1,1 @@
+"""Densities that resemble a posterior and can be drawn from."""

@@ -1,0 +1,1 @@
+"""Simpler estimators, for checking and for teaching."""

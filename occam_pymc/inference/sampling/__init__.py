@@ -1,0 +1,1 @@
+"""Finding the posterior: SMC, NUTS, and the search for modes."""

@@ -1,0 +1,1 @@
+"""What a density is made of: hubs, blocks and symmetries."""

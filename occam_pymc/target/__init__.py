@@ -1,6 +1,0 @@
-"""The only reader of PyMC graphs: it turns a model into a `Target` for the estimators."""
-
-from occam_pymc.target.compiled import CompiledModel, compile_model
-from occam_pymc.target.protocol import Target
-
-__all__ = ["CompiledModel", "Target", "compile_model"]
