@@ -5,6 +5,7 @@ python -m benchmarks.calibration tables         # FLMP, LIM and TSD, 200 seeds
 python -m benchmarks.calibration fresh          # simulated 2 x J tables
 python -m benchmarks.calibration hierarchies    # 30 to 1,000 parameters
 python -m benchmarks.calibration adversarial
+python -m benchmarks.calibration mirrors        # mirror modes, and second modes in large models
 """
 
 import argparse
@@ -21,6 +22,7 @@ import occam_pymc as oc
 from tests.truth import hierarchies
 from tests.truth.adversarial import ADVERSARIAL
 from tests.truth.cases import CASES, Case
+from tests.truth.mirrors import MIRRORS
 from tests.truth.quadrature import TABLES, exact_log_evidence
 
 BUILDERS = {"FLMP": om.flmp, "LIM": om.lim, "TSD": om.tsd}
@@ -49,6 +51,8 @@ def suite(name):
         tables = {key: (table.counts, table.trials) for key, table in TABLES.items()}
     elif name == "fresh":
         tables = {f"simulated {index}": simulated_table(index) for index in range(15)}
+    elif name == "mirrors":
+        return MIRRORS, 6
     elif name == "hierarchies":
         cases = {
             f"{build.__name__} {size} {'centred' if centred else 'non-centred'}": partial(
@@ -86,8 +90,9 @@ def run_case(name, build, seeds, method):
         rng = np.random.default_rng([seed, *name.encode()])
         result = oc.evidence(model, method=method, random_seed=rng, progressbar=False, **options)
         error, seconds = result.log_evidence - exact, time.process_time() - start
-        rows.append((name, error, result.se, result.reliable, seconds))
-    return pd.DataFrame(rows, columns=["case", "error", "se", "reliable", "seconds"])
+        plan = result.plans["used"].idxmax()
+        rows.append((name, error, result.se, result.reliable, seconds, plan))
+    return pd.DataFrame(rows, columns=["case", "error", "se", "reliable", "seconds", "plan"])
 
 
 def summary(runs):
@@ -113,7 +118,9 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("suite", choices=["cases", "tables", "fresh", "hierarchies", "adversarial"])
+    parser.add_argument(
+        "suite", choices=["cases", "tables", "fresh", "hierarchies", "adversarial", "mirrors"]
+    )
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--only", nargs="*", default=[""], help="parts of the names of cases")
     parser.add_argument("--method", default="auto")
@@ -129,7 +136,8 @@ def main():
     )
     table = runs.groupby("case", sort=False).apply(summary)
     table.loc["all"] = summary(runs)
-    print(table.to_string(float_format="{:.4g}".format))
+    for part in (table, runs.groupby("plan").apply(summary)):
+        print(part.to_string(float_format="{:.4g}".format), end="\n\n")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ from benchmarks import measure
 from benchmarks.measure import OURS, timed
 from benchmarks.published import LISTENER_DESIGN, listener_trials
 from benchmarks.warp3 import nutpie_draws, warp3
-from occam_pymc.evidences import chain_routes
+from occam_pymc.evidences import fitting
+from occam_pymc.inference import plan
 from tests.truth import hierarchies
 
 FAMILIES = {
@@ -83,18 +84,18 @@ def listener_run(folder, name, seed):
     """One evidence, with the shares of its time that NUTS took."""
     spent = Counter(compile_for_nuts=0.0, sample_nuts=0.0)
 
-    def clocked(key):
-        work = getattr(chain_routes, key)
+    def clocked(module, key):
+        work = getattr(module, key)
 
         def call(*arguments, **keywords):
             result, seconds = timed(work, *arguments, **keywords)
             spent[key] += seconds
             return result
 
-        return call
+        return patch.object(module, key, call)
 
     model = BUILDERS[name](listener_trials(folder, "1a"), **LISTENER_DESIGN, participant="subject")
-    with patch.multiple(chain_routes, **{key: clocked(key) for key in spent}):
+    with clocked(fitting, "compile_for_nuts"), clocked(plan, "sample_nuts"):
         result, seconds = measure.timed_evidence(model, seed)
     return {
         "model": name,

@@ -8,7 +8,7 @@ from scipy import stats
 
 import occam_models as om
 import occam_pymc as oc
-from occam_pymc.evidences import evidence as evidences
+from occam_pymc.evidences import evidence
 from tests.truth.quadrature import TABLES
 
 Y = np.array([1.0, 3.0, 2.0, 5.0, 3.0, 4.0])
@@ -142,7 +142,7 @@ DIFFERENT_DATA = {
 @pytest.mark.parametrize("name", DIFFERENT_DATA)
 @pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
 def test_different_data_are_refused_before_any_sampling(name, monkeypatch):
-    monkeypatch.setattr(evidences, "fit_model", None)
+    monkeypatch.setattr(evidence, "fit_model", None)
     first, second, message = DIFFERENT_DATA[name]
     with pytest.raises(oc.ModelError, match=f"'a' and 'b' do not explain the same data.*{message}"):
         oc.compare({"a": first(), "b": second()})

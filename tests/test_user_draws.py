@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import occam_pymc as oc
-from occam_pymc.inference import chain_bridge
+from occam_pymc.inference import searching
 from occam_pymc.inference.proposals.mixture import fit_mixture
 from tests.test_evidences import assert_right
 from tests.truth.cases import CASES
@@ -92,6 +92,11 @@ def test_bare_draws_are_checked_against_the_density(model, message):
         oc.evidence(model(), idata=exact_draws(), random_seed=0)
 
 
+def slow():
+    draws = np.repeat(exact_draws(8)["posterior"]["p"].to_numpy(), 125, axis=1)
+    return az.from_dict({"posterior": {"p": draws}})
+
+
 def stuck():
     idata = exact_draws()
     idata["posterior"]["p"][0] *= 0.5
@@ -99,25 +104,44 @@ def stuck():
 
 
 @pytest.mark.parametrize(
-    ("draws", "message"),
+    ("draws", "message", "check"),
     [
-        (lambda: exact_draws(25), "only 100 posterior draws"),
-        (lambda: exact_draws(sample_stats={"diverging": np.eye(4, 1000, dtype=bool)}), "diverged"),
-        (stuck, "R-hat"),
+        (lambda: exact_draws(25), "only 100 posterior draws", "draws"),
+        (
+            lambda: exact_draws(sample_stats={"diverging": np.eye(4, 1000, dtype=bool)}),
+            "diverged",
+            "divergences",
+        ),
+        (stuck, "R-hat", "R-hat"),
+        (slow, "worth only", "effective draws"),
     ],
 )
-def test_poor_draws_make_the_result_unreliable(draws, message):
+def test_poor_draws_make_the_result_unreliable(draws, message, check):
     with pytest.warns(oc.EvidenceWarning, match=message):
-        assert not oc.evidence(rates(), idata=draws(), random_seed=0).reliable
-
-
-def test_chains_that_all_sit_in_one_of_two_modes_are_caught():
-    with pm.Model() as model:
-        pm.Normal("y", abs(pm.Normal("mu")), 0.1, observed=2.0)
-    draws = np.random.default_rng(0).normal(2 / 1.01, 101**-0.5, (4, 1000))
-    with pytest.warns(oc.EvidenceWarning, match="mode that the posterior draws miss"):
-        result = oc.evidence(model, idata=az.from_dict({"posterior": {"mu": draws}}), random_seed=0)
+        result = oc.evidence(rates(), idata=draws(), random_seed=0)
     assert not result.reliable
+    assert result.checks.loc[check, "status"] == "failed"
+
+
+def one_of_two_modes(fold):
+    with pm.Model() as model:
+        pm.Normal("y", abs(pm.Normal("mu") - fold), 0.1, observed=2.0)
+    draws = np.random.default_rng(0).normal((2 + fold) / 1.01, 101**-0.5, (4, 1000))
+    return oc.evidence(model, idata=az.from_dict({"posterior": {"mu": draws}}), random_seed=0)
+
+
+def test_chains_that_all_sit_in_one_of_two_modes_are_caught_and_the_other_is_placed():
+    with pytest.warns(oc.EvidenceWarning, match=r"posterior draws miss, near mu = -1\.[67]"):
+        result = one_of_two_modes(0.3)
+    assert not result.reliable
+    assert result.checks.loc["modes", "status"] == "failed"
+
+
+def test_chains_in_one_of_two_mirror_modes_give_the_evidence_of_both():
+    result = one_of_two_modes(0.0)
+    assert_right(result, np.log(2) + stats.norm.logpdf(2, 0, np.sqrt(1.01)))
+    assert (result.idata["posterior"]["mu"] > 0).all()
+    assert "mirror modes" in result.warnings[0]
 
 
 def test_draws_of_correlated_effects_give_the_exact_evidence():
@@ -132,5 +156,5 @@ def test_a_part_of_the_known_mode_does_not_count_as_a_missed_one(monkeypatch):
         part = draws.points[draws.points[:, 0] > np.median(draws.points[:, 0])]
         return [(fit_mixture(part, np.ones(len(part))), log_evidence)]
 
-    monkeypatch.setattr(chain_bridge, "lost_modes", finds_the_known_mode)
+    monkeypatch.setattr(searching, "lost_modes", finds_the_known_mode)
     assert oc.evidence(rates(), idata=exact_draws(), random_seed=0).reliable

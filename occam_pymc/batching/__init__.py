@@ -5,6 +5,7 @@ front, so they work on it unchanged, and NumPy's inner loops run over the long a
 """
 
 from occam_pymc.batching.function import BatchedFunction, batched_function
+from occam_pymc.batching.random_draws import has_overflowed
 from occam_pymc.batching.rules import Stream, core_of, is_foreign, with_inner_operations
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "Stream",
     "batched_function",
     "core_of",
+    "has_overflowed",
     "is_foreign",
     "with_inner_operations",
 ]

@@ -58,6 +58,7 @@ class _Compiled:
         self.n_batched, self.is_faithful = len(structure.inputs), True
         self.original = structure.generic_graph()
         self.stock = rewritten(*self.original)
+        self.tolerance = reference.relative_tolerance(self.stock)
         self.ours = for_numpy(self.stock.clone(check_integrity=False))
         self.checked: set[tuple[int, bool]] = set()  # Outputs, each in small or in large batches.
         self.times_asked = itertools.count()
@@ -89,9 +90,9 @@ class _Selection:
     def agrees(self, ours: Sequence[Array], point: Sequence[Array], data: Sequence[Any]) -> bool:
         """PyTensor's Python code is quick to ask, but what `pm.sample` runs has the last word."""
         with suppress(NotImplementedError, TypeError):  # It has gaps, such as sums of 33 terms.
-            if reference.agrees(ours, self._interpreted, point, data):
+            if reference.agrees(ours, self._interpreted, point, data, self.compiled.tolerance):
                 return True
-        return reference.agrees(ours, self.fallback, point, data)
+        return reference.agrees(ours, self.fallback, point, data, self.compiled.tolerance)
 
     @cached_property
     def _interpreted(self) -> reference.OnePoint:

@@ -25,9 +25,19 @@ def _draw(op: Any, node: Apply, batched: Flags) -> Kernel | None:
             pairs = zip(leading, op.ndims_params, strict=True)
             size = np.broadcast_shapes(*(p.shape[1 : p.ndim - core] for p, core in pairs))
         draws = _draws_where_possible(op, stream, leading, tuple(map(int, size)))
-        return [stream, np.moveaxis(np.asarray(draws, dtype=op.dtype), 0, -1)]
+        draws = np.moveaxis(np.asarray(draws, dtype=op.dtype), 0, -1)
+        stream.failed[stream.points] |= has_overflowed(draws)
+        return [stream, draws]
 
     return draw if batched[0] else None
+
+
+def has_overflowed(batch: Array) -> Array:
+    """The points with an integer at the end of its range, where NaN and huge values land."""
+    if batch.dtype.kind != "i" or batch.itemsize < 4:
+        return np.zeros(batch.shape[-1], dtype=bool)
+    half = np.iinfo(batch.dtype).max // 2
+    return ((batch > half) | (batch < -half)).any(axis=tuple(range(batch.ndim - 1)))
 
 
 def _draws_where_possible(

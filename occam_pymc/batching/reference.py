@@ -8,6 +8,7 @@ import numpy as np
 import pytensor
 from pytensor.compile.mode import Mode, get_mode
 from pytensor.graph.basic import Variable
+from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import SequentialGraphRewriter
 
 from occam_pymc.arrays import Array
@@ -17,8 +18,9 @@ from occam_pymc.batching.rules import NO_VALUE
 # The outputs at one point, or None where there are none.
 type OnePoint = Callable[[Sequence[Any]], list[Array] | None]
 
-# Of an output's summed differences. PyTensor computes some constants in float32.
-ABSOLUTE_TOLERANCE, RELATIVE_TOLERANCE = 3e-4, 2e-7
+# Of an output's summed differences. PyTensor computes some constants in float32, and whole
+# arrays too if they come from float32 or from small integers. We never do.
+ABSOLUTE_TOLERANCE, IN_DOUBLE_PRECISION, IN_SINGLE_PRECISION = 3e-4, 2e-7, 1e-4
 JITTER = 1e-10
 LOG_UNDERFLOW = -700
 
@@ -59,20 +61,35 @@ def _one_point(inputs: Sequence[Variable], outputs: Sequence[Variable], mode: Mo
     return evaluate
 
 
+def relative_tolerance(graph: FunctionGraph) -> float:
+    is_single = any(
+        getattr(v.type, "dtype", "") == "float32" and not all(getattr(v, "broadcastable", ()))
+        for node in graph.apply_nodes
+        for v in node.outputs
+    ) or any(getattr(v.type, "dtype", "") == "float32" for v in graph.outputs)
+    return IN_SINGLE_PRECISION if is_single else IN_DOUBLE_PRECISION
+
+
 def agrees(
-    ours: Sequence[Array], reference: OnePoint, point: Sequence[Array], data: Sequence[Any]
+    ours: Sequence[Array],
+    reference: OnePoint,
+    point: Sequence[Array],
+    data: Sequence[Any],
+    tolerance: float,
 ) -> bool:
     """Whether our outputs at `point` are the reference's, as far as rounding allows."""
     if (theirs := reference([*point, *data])) is None:
         return any(not np.isfinite(output).all() for output in ours)
-    excess = np.array([_excess(a, b) for a, b in zip(ours, theirs, strict=True)])
+    excess = np.array([_excess(a, b, tolerance) for a, b in zip(ours, theirs, strict=True)])
     if np.all(excess <= 0):
         return True
     # Where the graph is ill-conditioned, the reference differs as much from itself.
     rng = np.random.default_rng(0)
     for _ in range(3):
         moved = [
-            np.asarray(x * rng.normal(1, JITTER, x.shape), x.dtype) if x.dtype.kind == "f" else x
+            np.asarray(x * rng.normal(1, max(JITTER, 4 * np.finfo(x.dtype).eps), x.shape), x.dtype)
+            if x.dtype.kind == "f"
+            else x
             for x in point
         ]
         if (others := reference([*moved, *data])) is None:
@@ -82,11 +99,11 @@ def agrees(
     return bool(np.all(excess <= 0))
 
 
-def _excess(ours: Array, theirs: Array) -> float:
+def _excess(ours: Array, theirs: Array, tolerance: float) -> float:
     if (distance := _distance(ours, theirs)) <= ABSOLUTE_TOLERANCE:
         return 0.0
     size = np.abs(theirs[np.isfinite(theirs)]).sum()
-    return distance - ABSOLUTE_TOLERANCE - RELATIVE_TOLERANCE * float(size)
+    return distance - ABSOLUTE_TOLERANCE - tolerance * float(size)
 
 
 def _distance(first: Array, second: Array) -> float:

@@ -59,8 +59,8 @@ def criteria(
         rows[name] = criteria_of(
             model, arguments.stream(seed, name), COLUMNS, sample_size, n_starts
         )
-        messages += [f"{name}: {text}" for text in rows[name].pop("warnings")]
-    table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="model"))
+        messages += [f"{name}: {text}" for text in rows[name]["warnings"]]
+    table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="model"), COLUMNS)
     table.attrs["warnings"] = tuple(messages)
     arguments.warn(messages)
     return table
@@ -73,7 +73,7 @@ def criteria_of(
     sample_size: float | None = None,
     n_starts: int | None = None,
 ) -> dict[str, Any]:
-    """The `wanted` criteria, NaN where one does not apply, and "warnings" that say why."""
+    """The `wanted` criteria or NaN, "warnings" that say why, and the "optima"."""
     search, messages = Search(model, rng, n_starts), list[str]()
     values: dict[str, float] = {"n_parameters": search.parameters.count}
     with one_thread(), np.errstate(all="ignore"):
@@ -95,7 +95,7 @@ def criteria_of(
             if "n_identified" in wanted and not model.layout.discrete:
                 values["n_identified"] = count_identified(search, rng)
     found: dict[str, Any] = {name: values.get(name, np.nan) for name in wanted}
-    return found | {"warnings": tuple(dict.fromkeys(messages))}
+    return found | {"warnings": tuple(dict.fromkeys(messages)), "optima": search.known}
 
 
 def total_trials(search: Search) -> float:

@@ -11,6 +11,7 @@ from occam_pymc.inference.sampling.climbing import Objective
 from occam_pymc.reading.folding import Folding
 
 FACTORS = 10.0 ** np.arange(-18, 13)
+LENGTHS = 10.0 ** np.arange(-24, 19)
 PASSES = 2
 
 
@@ -30,10 +31,9 @@ def felt_steps(objective: Objective, point: Array, usual: Array, folding: Foldin
     """For each coordinate with units, the shortest step that changes the objective by about 1."""
     steps, height = usual.copy(), objective(point[None])[0]
     for column in np.flatnonzero(folding.has_units):
-        lengths = usual[column] * FACTORS
-        tried = np.tile(point, (2, len(lengths), 1))
-        tried[..., column] += [lengths, -lengths]
+        tried = np.tile(point, (2, len(LENGTHS), 1))
+        tried[..., column] += [LENGTHS, -LENGTHS]
         changes = np.abs(objective(tried.reshape(-1, len(point))).reshape(2, -1) - height)
         if (is_felt := changes.max(axis=0) > 1).any():
-            steps[column] = lengths[is_felt.argmax()]
+            steps[column] = LENGTHS[is_felt.argmax()]
     return steps

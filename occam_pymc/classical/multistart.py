@@ -62,7 +62,7 @@ class Landscape:
         known = known[np.isfinite(heights := self._objective(known))] if len(known) else known
         is_beaten = len(known) and heights.max() > summits.heights.max()
         if is_beaten or (self._folding.has_units.any() and not self._has_a_peak(summits)):
-            summits = summits.joined(self._climb_at_own_scale(known))
+            summits = summits.joined(self._climb_at_own_scale(known, rng))
         reached, used = summits.heights, len(summits.heights)
         # Of equally high ones, prefer one that ended cleanly.
         ranked = np.lexsort([-reached, ~(summits.smooth & (reached > reached.max() - NO_LOSS))])
@@ -115,15 +115,17 @@ class Landscape:
         is_agreed = np.sum(summits.heights > height - SAME_HEIGHT) > 1
         return bool(is_agreed and summits.smooth[best] and np.all(around < height - 0.5))
 
-    def _climb_at_own_scale(self, known: Array) -> Summits:
+    def _climb_at_own_scale(self, known: Array, rng: np.random.Generator) -> Summits:
         """From the known points, and from draws that have been brought to a better magnitude."""
         objective, folding, starts = self._objective, self._folding, list(known)
-        for draw in self._candidates[-RESCALED_STARTS:]:
+        for draw in folding.folded(self._target.draw_prior(RESCALED_STARTS, rng)):
             # All at once first: no single coordinate can leave a plateau that two have caused.
             ladder = folding.rescaled(draw, FACTORS)
             starts.append(
                 best_magnitudes(objective, ladder[objective(ladder).argmax()], draw, folding)
             )
+        if not (starts := [start for start in starts if objective(start[None])[0] > -np.inf]):
+            starts = [self._candidates[-1]]
         scales = [felt_steps(objective, start, self._scale, folding) for start in starts]
         return self._climb(np.array(starts), np.array(scales))
 

@@ -90,11 +90,17 @@ def _software(result: Presentable) -> str:
 
 
 def _estimator(result: Evidence) -> str:
-    ran = result.estimates.index
-    if "exact" in ran:
-        return ESTIMATORS["exact"]
-    is_given = result.method == "bridge" and "smc" not in ran
-    return ESTIMATORS.get("given" if is_given else result.method, result.method)
+    if result.plans.empty:  # A file of format 1 may hold no record, and then its estimates tell.
+        ran = result.estimates.index
+        is_given = result.method == "bridge" and "smc" not in ran
+        return ESTIMATORS["exact" if "exact" in ran else "given" if is_given else result.method]
+    sampler, _, proposal = result.plans["used"].idxmax().replace("+", "").partition(", ")
+    text = ESTIMATORS["bridge" if proposal and sampler == "smc" else sampler]
+    if proposal == "blocks":
+        text += ", with conditionally independent parameters integrated out by importance sampling"
+    if others := len(result.plans) - 1:
+        text += f" ({counted(others, 'other attempt')} did not pass the diagnostics)"
+    return text
 
 
 def _errors(errors: Iterable[float]) -> str:

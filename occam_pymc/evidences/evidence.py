@@ -1,8 +1,8 @@
 """The evidence of one model."""
 
 import warnings
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from occam_pymc.data.observations import Observations, read_observations
 from occam_pymc.errors import EvidenceWarning
 from occam_pymc.evidences.fitting import Fit, fit_model
 from occam_pymc.evidences.inference_data import LARGEST_STORED, inference_data
+from occam_pymc.inference.checks import Check
+from occam_pymc.inference.result import Attempt
 from occam_pymc.memory import check_memory
 from occam_pymc.options import Options, Seed, derived_seed, resolve_seed
 from occam_pymc.presentable import Presentable
@@ -49,7 +51,7 @@ class Evidence(Presentable):
     warnings : tuple of str
         What to know about this estimate, and what to do about it.
     method : str
-        The route that was taken.
+        What gave the estimate, as `method=` names it. It may differ from what was asked for.
     random_seed : int
         Passing it to `evidence` with the same model and options repeats the result.
     improper : tuple of str
@@ -62,6 +64,10 @@ class Evidence(Presentable):
         `log_evidence` and `se` by the number of evaluations so far.
     idata : DataTree
         Posterior draws, log likelihood, log prior and data, for any ArviZ function.
+    checks : DataFrame
+        Each diagnostic's `value`, `limit` and `status`: "passed", "failed" or "skipped".
+    plans : DataFrame
+        Each plan that ran, with its `n_evaluations`, its `outcome`, and whether it was `used`.
     """
 
     log_evidence: float
@@ -77,6 +83,8 @@ class Evidence(Presentable):
     idata: xr.DataTree
     _observations: Observations
     _improper_fingerprint: Array
+    checks: pd.DataFrame = field(default_factory=lambda: _check_table(()))
+    plans: pd.DataFrame = field(default_factory=lambda: _plan_table((), ""))
     # LOO needs the live model, or else scores that were computed while there was one.
     _fit: Fit | None = None
     _scores: pd.DataFrame | None = None
@@ -210,8 +218,22 @@ def evidence_from(fit: Fit, options: Options, seed: int) -> Evidence:
         idata=idata,
         _observations=read_observations(fit.model, fit.points[0]),
         _improper_fingerprint=improper_fingerprint(fit.model),
+        checks=_check_table(result.checks),
+        plans=_plan_table(result.attempts, result.plan),
         _fit=fit,
     )
+
+
+def _check_table(checks: Sequence[Check]) -> pd.DataFrame:
+    rows = [(float(check.value), float(check.limit), check.status) for check in checks]
+    names = pd.Index([check.name for check in checks], name="check")
+    return pd.DataFrame(rows, names, ["value", "limit", "status"])
+
+
+def _plan_table(attempts: Sequence[Attempt], used: str) -> pd.DataFrame:
+    rows = [(a.n_evaluations, a.outcome or "All checks passed.", a.plan == used) for a in attempts]
+    names = pd.Index([attempt.plan for attempt in attempts], name="plan")
+    return pd.DataFrame(rows, names, ["n_evaluations", "outcome", "used"])
 
 
 def announce(result: Evidence, label: str) -> None:

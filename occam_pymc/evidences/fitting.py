@@ -12,28 +12,22 @@ from threadpoolctl import ThreadpoolController
 
 from occam_pymc.arrays import Array
 from occam_pymc.errors import ModelError, ZeroEvidenceError
-from occam_pymc.evidences.chain_routes import given_chains_route, nuts_route
 from occam_pymc.evidences.prior_routes import PRIOR_ROUTES
 from occam_pymc.evidences.user_draws import read_chains
+from occam_pymc.inference.checks import Check, at_most
 from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.plan import Sources, estimate
 from occam_pymc.inference.reference.replicated_smc import replicated_smc
-from occam_pymc.inference.result import Measurement, Result
-from occam_pymc.inference.tempered_blocks import default_bridge
+from occam_pymc.inference.result import Attempt, Measurement, Result
+from occam_pymc.inference.sampling.chains import Chains
 from occam_pymc.inference.undefined import hidden_share
 from occam_pymc.options import Options
 from occam_pymc.reading import CompiledModel
-from occam_pymc.reading.gradients import has_gradient
+from occam_pymc.reading.gradients import batched_gradient, compile_for_nuts, has_gradient
 from occam_pymc.reading.normalisation import UnknownMass, unknown_mass
 from occam_pymc.reading.transforms import is_ordered_backwards
+from occam_pymc.reading.variables import evaluate_at
 
-type Route = Callable[[CompiledModel, Meter, float, np.random.Generator], Result]
-
-ROUTES: dict[str, Route] = {
-    "bridge": lambda model, *rest: default_bridge(*rest),
-    "smc": lambda model, *rest: replicated_smc(*rest),
-    "nuts": nuts_route,
-    **PRIOR_ROUTES,
-}
 LARGEST_SMC_DIMENSION = 60
 MASS_SHARE_OF_ERROR = 0.6
 CHECK_SHARE_OF_BUDGET = 0.05
@@ -52,9 +46,16 @@ class Fit:
 
     model: CompiledModel
     result: Result
-    method: str
     n_evaluations: int
     log_mass: float
+
+    @property
+    def method(self) -> str:
+        """The value of `method=` that names what gave the estimate."""
+        sampler, _, proposal = self.result.plan.partition(", ")
+        if not proposal:
+            return "bridge" if sampler == "exact" else sampler
+        return "nuts" if sampler.startswith("nuts") else "bridge"
 
     @property
     def points(self) -> Array:
@@ -118,34 +119,62 @@ def _fit(
 ) -> Fit:
     rng, target = np.random.default_rng(seed), model.target()
     target_se, budget = options.se_for(target.dimension), options.budget_for(target.cost)
-    method = _method(model, options, idata)
-    unknown, meter = unknown_mass(model), Meter(target, budget / 2, report)
-    route = ROUTES[method]
+    method, unknown = _method(model, options, idata), unknown_mass(model)
+    meter, given = Meter(target, budget, report), None
     if idata is not None and target.dimension:
-        route = partial(given_chains_route, read_chains(model, idata, meter, rng))
-    mass, used = Result(Measurement(0.0, 0.0), {}, np.empty(0)), meter.used
+        given = read_chains(model, idata, meter.part(budget / 2), rng)
+    mass = Result(Measurement(0.0, 0.0), {}, np.empty(0))
     if unknown is not None:
-        meter = Meter(unknown.prior.target(), (budget - used) / 2, report)
-        mass = _estimate_mass(unknown, meter, MASS_SHARE_OF_ERROR * target_se, rng)
-        used += meter.used
+        on_prior = meter.on(unknown.prior.target()).part(meter.remaining / 2)
+        mass = _estimate_mass(unknown, on_prior, MASS_SHARE_OF_ERROR * target_se, rng)
     left = np.sqrt(max(target_se**2 - mass.estimate.se**2, target_se**2 / 4))
-    meter = Meter(target, (budget - used) * (1 - CHECK_SHARE_OF_BUDGET), report)
+    part = meter.part(meter.remaining * (1 - CHECK_SHARE_OF_BUDGET))
     try:
-        result = route(model, meter, left, rng) if target.dimension else _exact(meter)
+        result = _estimate(model, method, given, part, left, rng)
     except ZeroEvidenceError:
-        raise _zero_evidence(model, meter) from None
-    meter.budget = budget - used
-    result = _with_undefined_points(result, meter, rng)
+        raise _zero_evidence(model, part) from None
+    if target.dimension:
+        result = _with_places(_with_undefined_points(result, meter, part, rng), model)
     result = _with_reversed_orders(_normalised(result, mass), model)
     if model.graph.unbatched:
         result = replace(result, cautions=(*result.cautions, UNBATCHED))
-    if result.estimate.se > target_se:
+    # A reliable run stops short only for want of evaluations. Another may have given up.
+    if result.estimate.se > target_se and (not result.doubts or meter.used > 0.8 * budget):
         note = (
             f"max_evaluations ({budget:,}) ran out at a standard error of "
             f"{result.estimate.se:.2g}, above the target of {target_se:g}. Raise it to go further."
         )
         result = replace(result, cautions=(*result.cautions, note))
-    return Fit(model, result, method, used + meter.used, mass.estimate.value)
+    return Fit(model, result, meter.used, mass.estimate.value)
+
+
+def _estimate(
+    model: CompiledModel,
+    method: str,
+    given: Chains | None,
+    meter: Meter,
+    target_se: float,
+    rng: np.random.Generator,
+) -> Result:
+    def gradient(meter: Meter, points: Array) -> Array | None:
+        if meter.remaining < 4 * len(points):
+            return None
+        meter.charge(len(points))
+        values = batched_gradient(model, points)
+        return values if values is not None and np.isfinite(values).all() else None
+
+    if not meter.target.dimension:
+        method, result = "exact", _exact(meter)
+    elif method == "smc":
+        result = replicated_smc(meter, target_se, rng)
+    elif method in PRIOR_ROUTES:
+        result = PRIOR_ROUTES[method](model, meter, target_se, rng)
+    else:
+        sampler = "given" if given else "nuts" if method == "nuts" else "smc"
+        sources = Sources(partial(compile_for_nuts, model), gradient, given)
+        return estimate(meter, target_se, rng, sampler, sources)
+    attempt = Attempt(method, meter.used, " ".join(result.doubts))
+    return replace(result, plan=method, attempts=(attempt,))
 
 
 def _method(model: CompiledModel, options: Options, idata: xr.DataTree | None) -> str:
@@ -183,7 +212,7 @@ def _estimate_mass(
 ) -> Result:
     label = unknown.prior.label
     try:
-        result = default_bridge(meter, target_se, rng)
+        result = estimate(meter, target_se, rng)
     except ZeroEvidenceError:
         raise ModelError(
             f"{label} has a prior that {unknown.names} rules out at all {meter.used:,} points "
@@ -194,8 +223,12 @@ def _estimate_mass(
             f"{label} has a prior on {unknown.names} whose draws run off to infinity, so it is "
             "improper. Make it proper or, if every model shares it, name it in improper=[...]."
         )
-    doubts = tuple(
-        f"The prior on {unknown.names} could not be normalised. {d}" for d in result.doubts
+    prefix = f"The prior on {unknown.names} could not be normalised. "
+    checks = tuple(
+        replace(
+            check, name=f"prior's mass: {check.name}", doubt=check.doubt and prefix + check.doubt
+        )
+        for check in _with_places(result, unknown.prior).checks
     )
     cautions = []
     if unknown.distorted and result.estimate.disagrees_with(Measurement(0, 0), 4):
@@ -204,7 +237,7 @@ def _estimate_mass(
             f"{unknown.distorted}, which then changes the prior of the latter. The evidence is "
             "for that changed prior. To avoid it, use pm.Truncated or ordered_from_normal."
         )
-    return replace(result, doubts=doubts, cautions=tuple(cautions))
+    return replace(result, checks=checks, cautions=tuple(cautions))
 
 
 def _normalised(result: Result, mass: Result) -> Result:
@@ -212,15 +245,40 @@ def _normalised(result: Result, mass: Result) -> Result:
         value, se = mass.estimate
         return Measurement(float(estimate.value - value), float(np.hypot(estimate.se, se)))
 
-    return Result(
-        divided(result.estimate),
-        {name: divided(estimate) for name, estimate in result.estimates.items()},
-        result.draws,
-        mass.doubts + result.doubts,
-        result.notes,
-        None if result.running is None else result.running - [0, mass.estimate.value, 0],
-        mass.cautions + result.cautions,
+    return replace(
+        result,
+        estimate=divided(result.estimate),
+        estimates={name: divided(value) for name, value in result.estimates.items()},
+        checks=mass.checks + result.checks,
+        running=None if result.running is None else result.running - [0, mass.estimate.value, 0],
+        cautions=mass.cautions + result.cautions,
     )
+
+
+def _with_places(result: Result, model: CompiledModel) -> Result:
+    """Say where a mode is, by the values that lie furthest from the posterior draws."""
+
+    def where(place: Array) -> str:
+        rng, variables = np.random.default_rng(0), model.layout.variables
+        draws = result.draws.reshape(-1, len(place))
+        points = np.r_[place[None], draws[:: 1 + len(draws) // 200]]
+        found = []
+        for rv, values in zip(variables, evaluate_at(model, variables, points, rng), strict=True):
+            assert values is not None
+            gaps = np.abs(values[0] - values[1:].mean(axis=0)) / (values[1:].std(axis=0) + 1e-300)
+            index = np.unravel_index(np.argmax(gaps), gaps.shape)
+            name = f"{rv.name}[{', '.join(map(str, index))}]" if index else rv.name
+            found.append((float(np.max(gaps)), f"{name} = {values[0][index]:.3g}"))
+        found.sort(reverse=True)
+        return ", near " + " and ".join(text for gap, text in found[:3] if gap >= found[0][0] / 2)
+
+    def placed(check: Check) -> Check:
+        if check.place is None:
+            return check
+        return replace(check, doubt=check.doubt.replace("{where}", where(check.place)))
+
+    attempts = (a._replace(outcome=a.outcome.replace("{where}", "")) for a in result.attempts)
+    return replace(result, checks=tuple(map(placed, result.checks)), attempts=tuple(attempts))
 
 
 def _with_reversed_orders(result: Result, model: CompiledModel) -> Result:
@@ -233,16 +291,19 @@ def _with_reversed_orders(result: Result, model: CompiledModel) -> Result:
     return replace(result, cautions=(*result.cautions, *cautions))
 
 
-def _with_undefined_points(result: Result, meter: Meter, rng: np.random.Generator) -> Result:
-    if not meter.undefined:
-        return result
-    counted = f"The density was NaN or +inf at {meter.undefined:,} of {meter.used:,} points"
+def _with_undefined_points(
+    result: Result, meter: Meter, spent: Meter, rng: np.random.Generator
+) -> Result:
+    """`spent` is the part of `meter` that the estimate took."""
+    counted = f"The density was NaN or +inf at {spent.undefined:,} of {spent.used:,} points"
     draws = result.draws.reshape(-1, meter.target.dimension)
-    if hidden_share(meter, draws, rng) > max(result.estimate.se, 0.001) / 2:
-        doubt = (
-            f"{counted}, some of them beside the posterior, and they count as zero. Make the "
-            "density finite there, or -inf if such values are impossible."
-        )
-        return replace(result, doubts=(*result.doubts, doubt))
-    note = f"{counted}, all far from the posterior. They count as zero."
-    return replace(result, notes=(*result.notes, note))
+    check = at_most(
+        "undefined densities",
+        hidden_share(meter, draws, rng) if spent.undefined else 0.0,
+        max(result.estimate.se, 0.001) / 2,
+        f"{counted}, some of them beside the posterior, and they count as zero. Make the density "
+        "finite there, or -inf if such values are impossible.",
+    )
+    notes = [f"{counted}, all far from the posterior. They count as zero."]
+    notes *= bool(spent.undefined) and not check.doubt
+    return replace(result, checks=(*result.checks, check), notes=(*result.notes, *notes))

@@ -5,10 +5,10 @@ import numpy as np
 from occam_pymc.arrays import Array
 from occam_pymc.errors import ModelError
 from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.plan import estimate
 from occam_pymc.inference.reference.gibbs import GibbsChains
 from occam_pymc.inference.reference.prior_average import chain_count, prior_average
 from occam_pymc.inference.result import Result
-from occam_pymc.inference.tempered_bridge import tempered_bridge
 from occam_pymc.reading import CompiledModel
 from occam_pymc.reading.graph import names_of
 from occam_pymc.reading.normalisation import unknown_mass
@@ -76,7 +76,7 @@ def draw_from_prior(model: CompiledModel, count: int, rng: np.random.Generator) 
 
 def _draw_by_density(model: CompiledModel, rng: np.random.Generator) -> Array:
     prior = model.prior_alone(model.terms.parameters, model.terms.prior_potentials)
-    result = tempered_bridge(Meter(prior.target(), RESTRICTED_BUDGET), RESTRICTED_SE, rng)
+    result = estimate(Meter(prior.target(), RESTRICTED_BUDGET), RESTRICTED_SE, rng)
     if result.doubts:
         raise ModelError(
             f"{model.label} has a prior that could not be drawn from reliably. Write its "

@@ -7,6 +7,7 @@ import xarray as xr
 
 from occam_pymc.arrays import Array
 from occam_pymc.errors import ModelError
+from occam_pymc.inference.checks import doubts_of
 from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.sampling.chains import Chains
 from occam_pymc.inference.sampling.stationarity import largest_drift
@@ -56,7 +57,7 @@ def read_chains(
             np.abs(density)
         ):
             _refuse(model, "the sampler recorded another density at them")
-    elif not chains.doubts() and largest_drift(meter, chains.draws, rng) > LARGEST_DRIFT:
+    elif not doubts_of(chains.checks()) and largest_drift(meter, chains.draws, rng) > LARGEST_DRIFT:
         _refuse(model, "they do not follow its posterior")
     return chains
 

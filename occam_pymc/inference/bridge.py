@@ -10,10 +10,13 @@ import numpy as np
 from scipy.optimize import brentq
 
 from occam_pymc.arrays import Array, array_stats, effective_size, log_mean_exp
+from occam_pymc.inference.checks import Check, at_least, at_most, skipped
 from occam_pymc.inference.meter import Meter
-from occam_pymc.inference.result import Measurement
+from occam_pymc.inference.result import Measurement, Result
+from occam_pymc.inference.running import running_estimate
 from occam_pymc.inference.sobol import SobolReplicates
 
+CURE = "Raise max_evaluations, or reparameterise the model."
 REPLICATES = 48
 SMALLEST_OVERLAP = 0.003
 LONGEST_HOPELESS_RUN = 300_000
@@ -45,9 +48,13 @@ class Bridge:
     log_weights: Array
 
     @property
+    def least_overlap(self) -> float:
+        """When fewer draws count, others that count far more have yet to be seen."""
+        return max(100, SMALLEST_OVERLAP * self.log_weights.size)
+
+    @property
     def is_hopeless(self) -> bool:
-        """When so few draws count, others that count far more have yet to be seen."""
-        return self.overlap < max(100, SMALLEST_OVERLAP * self.log_weights.size)
+        return self.overlap < self.least_overlap
 
     def pareto_k(self) -> float:
         """The shape of the weights' tail; above 0.7, their mean is not to be trusted."""
@@ -138,16 +145,28 @@ def bridge_to_precision(
         more = len(proposal_side) * float(np.clip((se / (AIM * target_se)) ** 2 - 1, 0.5, 7))
 
 
-def bridge_doubts(bridge: Bridge, drift: float = 0.0) -> list[str]:
-    """What the bridge's own diagnostics hold against its error bar."""
-    cure = "Raise max_evaluations, or reparameterise the model."
-    se, doubts = bridge.estimate.se, []
-    if bridge.is_hopeless or bridge.unreached > max(2 * se, 0.003):
-        doubts.append(f"The proposal covers the posterior too poorly for an error bar. {cure}")
-    elif bridge.estimate.disagrees_with(bridge.importance, 4):
-        doubts.append(f"Bridge and importance sampling disagree beyond their errors. {cure}")
-    elif bridge.importance.se > 3 * se and (k := bridge.pareto_k()) > 0.7:
-        doubts.append(f"A few draws have far too much weight (Pareto k {k:.2f}). {cure}")
-    if drift > 5:
-        doubts.append(f"The posterior draws were still drifting. {cure}")
-    return doubts
+def bridge_checks(bridge: Bridge) -> tuple[Check, ...]:
+    """Overlap is seen from the proposal's draws, and coverage from the posterior's."""
+    poor = f"The proposal covers the posterior too poorly for an error bar. {CURE}"
+    # The bridge caps large weights, which matters only if that takes much of the scatter away.
+    k = bridge.pareto_k() if bridge.importance.se > 3 * bridge.estimate.se else None
+    return (
+        at_least("overlap", bridge.overlap, bridge.least_overlap, poor),
+        at_most("coverage", bridge.unreached, max(2 * bridge.estimate.se, 0.003), poor),
+        skipped("Pareto k")
+        if k is None
+        else at_most("Pareto k", k, 0.7, f"A few draws have far too much weight. {CURE}"),
+    )
+
+
+def bridge_result(
+    meter: Meter, bridge: Bridge, draws: Array, checks: tuple[Check, ...], cost: int = 1
+) -> Result:
+    """Each weight took `cost` evaluations."""
+    return Result(
+        bridge.estimate,
+        {"bridge": bridge.estimate, "importance": bridge.importance},
+        draws,
+        (*checks, *bridge_checks(bridge)),
+        running=running_estimate(bridge.log_weights, meter.total, cost),
+    )

@@ -6,93 +6,59 @@ from dataclasses import replace
 import numpy as np
 
 from occam_pymc.arrays import Array, effective_size, normalised, resample
-from occam_pymc.inference.bridge import Bridge, PosteriorSide, bridge_doubts
+from occam_pymc.inference.bridge import Bridge, PosteriorSide, bridge_result
 from occam_pymc.inference.effort import CHAINS, first_effort
+from occam_pymc.inference.exploring import Sample
 from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.population_bridge import Weigher, final_proposal
 from occam_pymc.inference.proposals.block_proposal import BlockProposal, fit_blocks
 from occam_pymc.inference.proposals.joint_proposal import JointProposal
 from occam_pymc.inference.proposals.proposal import fit_proposal, has_funnel_shape
 from occam_pymc.inference.result import Result
-from occam_pymc.inference.running import running_estimate
-from occam_pymc.inference.sampling.chains import Chains, effective_draws, variance_of_mean
-from occam_pymc.inference.sampling.modes import lost_modes, search_cost
+from occam_pymc.inference.sampling.block_modes import Mode
+from occam_pymc.inference.sampling.chains import effective_draws, variance_of_mean
 from occam_pymc.inference.sampling.moves import Sweep
 from occam_pymc.inference.sampling.smc import next_temperature
-from occam_pymc.inference.structure.blocks import Blocks, find_blocks, one_block
+from occam_pymc.inference.structure.blocks import one_block
 
 LARGEST_MIXTURE_DIMENSION = 30
-LARGEST_SEARCHED_DIMENSION = 60
-LEAST_VISITED = 0.02  # Of the draws that a mode's mass entitles it to.
 POLISH_ELEMENTS = 400_000
 MAX_POLISH_ROUNDS = 24
 
-type Gradient = Callable[[Array], Array | None]
+type Gradient = Callable[[Meter, Array], Array | None]
 
 
 def bridge_from_chains(
-    meter: Meter, chains: Chains, gradient: Gradient, target_se: float, rng: np.random.Generator
+    meter: Meter, sample: Sample, gradient: Gradient, target_se: float, rng: np.random.Generator
 ) -> Result:
     """The evidence from draws that are taken as they are."""
-    target, half = meter.target, chains.draws.shape[1] // 2
-    fitted, held = chains.draws[:, :half].reshape(-1, target.dimension), chains.draws[:, half:]
-    is_small = target.dimension <= LARGEST_MIXTURE_DIMENSION
-    blocks = None if target.dimension < 16 else find_blocks(meter, chains.points, rng)
-    if blocks is None and (is_small or target.discrete):
+    target, draws, blocks = meter.target, sample.chains.draws, sample.blocks
+    half = draws.shape[1] // 2
+    fitted, held = draws[:, :half].reshape(-1, target.dimension), draws[:, half:]
+    if blocks is None and (target.dimension <= LARGEST_MIXTURE_DIMENSION or target.discrete):
         bridge, cost = _with_mixture(meter, fitted, held, target_se, rng), 1
     else:
-        gradients = None if blocks else gradient(fitted)
+        gradients = None if blocks else gradient(meter, fitted)
         blocks = blocks or one_block(meter, fitted[0], list(target.hubs))
-        bridge, cost = _with_blocks(
-            meter,
-            fit_blocks(blocks, fitted, np.ones(len(fitted)), gradients),
-            fitted,
-            held,
-            target_se,
-            rng,
-        )
-    doubts = chains.doubts() or _missed_modes(
-        meter, chains.points, bridge.estimate.value, target_se, rng
-    )
-    return _result(meter, bridge, chains.draws, doubts, cost)
-
-
-def _missed_modes(
-    meter: Meter, points: Array, log_evidence: float, target_se: float, rng: np.random.Generator
-) -> list[str]:
-    """Chains that all sit in one mode agree with each other, and with the bridge."""
-    target, effort = meter.target, first_effort(meter, target_se)
-    cost = effort.prior_draws + search_cost(effort.prior_draws, target.dimension)
-    if target.dimension > LARGEST_SEARCHED_DIMENSION or meter.remaining < 2 * cost:
-        return []
-    draws = meter.evaluate(_thinned(points[None], 2000)[0])
-    proposal = fit_proposal(
-        target, draws.points, np.ones(len(draws)), 4, funnel=has_funnel_shape(target)
-    )
-    prior_draws = meter.evaluate(target.draw_prior(effort.prior_draws, rng))
-    missed = 0.0
-    for mode, log_mass in lost_modes(meter, prior_draws, draws, proposal, log_evidence, rng):
-        # In a funnel, the search can take a part of the known mode for a new one.
-        log_shares = log_mass + mode.log_density(draws.points) - draws.log_density()
-        visited, mass = np.exp(log_shares.clip(max=0)).mean(), np.exp(log_mass - log_evidence)
-        missed += mass * (visited < LEAST_VISITED * min(mass, 1))
-    if missed < 2 * target_se:
-        return []
-    return [
-        "A separate search found a mode that the posterior draws miss. "
-        'Use method="bridge", without idata.'
-    ]
+        proposal = fit_blocks(blocks, fitted, np.ones(len(fitted)), gradients)
+        bridge, cost = _with_blocks(meter, proposal, fitted, held, target_se, rng)
+    return bridge_result(meter, bridge, draws, sample.checks, cost)
 
 
 def polish_and_bridge(
-    meter: Meter, chains: Chains, blocks: Blocks, target_se: float, rng: np.random.Generator
+    meter: Meter, sample: Sample, modes: list[Mode], target_se: float, rng: np.random.Generator
 ) -> Result:
     """The evidence from draws that are only a first guess, as when a cusp defeats NUTS.
 
     The proposal is refitted to its own weighted draws until it stops improving, and the
     posterior draws are resampled from it.
     """
-    points, weights = chains.points, np.full((2, len(chains.points)), 0.25)
+    points, blocks = sample.chains.points.copy(), sample.blocks
+    assert blocks is not None
+    for mode in modes:  # Some draws move there, and their weights then settle how many stay.
+        moved = np.flatnonzero(rng.random(len(points)) < np.clip(1 - 1 / (1 + mode.odds), 0.1, 0.9))
+        points[np.ix_(moved, mode.columns)] = rng.choice(mode.draws, len(moved))[:, mode.columns]
+    weights = np.full((2, len(points)), 0.25)
     shares: list[float] = []
     wanted = int(np.clip(POLISH_ELEMENTS / meter.target.cost, 1024, 4096))
     for _ in range(MAX_POLISH_ROUNDS):
@@ -128,17 +94,9 @@ def polish_and_bridge(
     joint.proposal = replace(joint.proposal, keeps_draws=False)
     side = PosteriorSide(log_weights[rows], np.sqrt(count) / 8, variance_of_mean)
     bridge = joint.bridge(side, joint.plan(log_weights, target_se), target_se)
-    return _result(meter, bridge, drawn[rows], [], 2 * joint.pairs)
-
-
-def _result(meter: Meter, bridge: Bridge, draws: Array, doubts: list[str], cost: int) -> Result:
-    return Result(
-        bridge.estimate,
-        {"bridge": bridge.estimate, "importance": bridge.importance},
-        draws,
-        (*doubts, *bridge_doubts(bridge)),
-        running=running_estimate(bridge.log_weights, meter.used, cost),
-    )
+    # These draws replace the sample's, and so leave the checks on those behind.
+    unsearched = tuple(check for check in sample.checks if check.name == "modes")
+    return bridge_result(meter, bridge, drawn[rows], unsearched, 2 * joint.pairs)
 
 
 def _thinned(draws: Array, most: float) -> Array:

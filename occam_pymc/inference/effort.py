@@ -7,7 +7,6 @@ import numpy as np
 from occam_pymc.inference.meter import Meter
 
 CHAINS = 4  # Populations are multiples of this, so that their draws can be laid out as chains.
-STARVED = "max_evaluations ran out before the posterior had been explored. Raise it."
 
 
 @dataclass(frozen=True)

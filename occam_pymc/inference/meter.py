@@ -44,22 +44,48 @@ def pooled(batches: Sequence[Particles]) -> Particles:
     )
 
 
+class BudgetSpentError(Exception):
+    """The next evaluations would pass the budget, so they were not made."""
+
+
 class Meter:
-    """A target with a budget of evaluations."""
+    """A target with a budget of evaluations, which is enforced here and nowhere else."""
 
     def __init__(
-        self, target: Target, budget: float, report: Callable[[int], None] = lambda count: None
+        self,
+        target: Target,
+        budget: float,
+        report: Callable[[int], None] = lambda count: None,
+        whole: "Meter | None" = None,
     ) -> None:
-        self.target, self.budget, self.report = target, budget, report
+        self.target, self.budget, self.report, self._whole = target, budget, report, whole
         self.used = 0
         self.undefined = 0
 
     @property
     def remaining(self) -> float:
-        return self.budget - self.used
+        return min(self.budget - self.used, self._whole.remaining if self._whole else np.inf)
 
-    def charge(self, count: int) -> None:
+    @property
+    def total(self) -> int:
+        """The evaluations of the whole job that this meter is a part of."""
+        return self._whole.total if self._whole else self.used
+
+    def part(self, budget: float) -> "Meter":
+        """A meter whose evaluations count here too."""
+        return Meter(self.target, budget, whole=self)
+
+    def on(self, target: Target) -> "Meter":
+        """Another target, on this budget."""
+        return Meter(target, self.remaining, whole=self)
+
+    def charge(self, count: int, undefined: int = 0) -> None:
+        if count > max(self.remaining, 0):
+            raise BudgetSpentError
         self.used += count
+        self.undefined += undefined
+        if self._whole:
+            self._whole.charge(count, undefined)
         self.report(count)
 
     def raw(self, points: Array) -> tuple[Array, Array]:
@@ -68,8 +94,8 @@ class Meter:
         log_prior, log_likelihood = np.empty((2, len(points)))
         for start in range(0, len(points), step):
             rows = slice(start, start + step)
-            log_prior[rows], log_likelihood[rows] = self.target.log_density(points[rows])
             self.charge(len(points[rows]))
+            log_prior[rows], log_likelihood[rows] = self.target.log_density(points[rows])
         return log_prior, log_likelihood
 
     def evaluate(self, points: Array) -> Particles:
@@ -77,7 +103,7 @@ class Meter:
         if not finite.all():
             points = np.where(finite[:, None], points, 0.0)
         log_prior, log_likelihood = self.raw(points)
-        self.undefined += int(np.count_nonzero(finite & is_undefined(log_prior, log_likelihood)))
+        self.charge(0, int(np.count_nonzero(finite & is_undefined(log_prior, log_likelihood))))
         alive = finite & np.isfinite(log_prior) & np.isfinite(log_likelihood)
         return Particles(points, *np.where(alive, [log_prior, log_likelihood], -np.inf))
 

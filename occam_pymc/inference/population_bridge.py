@@ -5,13 +5,23 @@ from dataclasses import replace
 import numpy as np
 
 from occam_pymc.arrays import Array, effective_size, resample
-from occam_pymc.inference.bridge import AIM, Bridge, PosteriorSide, bridge_to_precision
+from occam_pymc.inference.bridge import (
+    AIM,
+    CURE,
+    Bridge,
+    PosteriorSide,
+    bridge_result,
+    bridge_to_precision,
+)
+from occam_pymc.inference.checks import at_most
 from occam_pymc.inference.effort import CHAINS, Effort
+from occam_pymc.inference.exploring import Sample
 from occam_pymc.inference.meter import Meter, Particles
 from occam_pymc.inference.proposals.patched_proposal import PatchedProposal
 from occam_pymc.inference.proposals.proposal import Proposal
 from occam_pymc.inference.proposals.refine import Refined, refine
 from occam_pymc.inference.proposals.scouts import patch_gaps
+from occam_pymc.inference.result import Result
 from occam_pymc.inference.sampling.moves import Sweep, sweep
 from occam_pymc.inference.sampling.smc import drift
 
@@ -74,15 +84,15 @@ def final_proposal(
     return refined, covering, planned
 
 
-def refine_and_bridge(
-    meter: Meter,
-    population: Sweep,
-    proposal: Proposal,
-    effort: Effort,
-    target_se: float,
-    rng: np.random.Generator,
-) -> tuple[Bridge, Array, float]:
-    """The bridge, posterior draws as chains, and the population's drift in standard errors."""
+def bridge_from_population(
+    meter: Meter, sample: Sample, effort: Effort, target_se: float, rng: np.random.Generator
+) -> Result:
+    population, proposal = sample.population, sample.proposal
+    assert population is not None
+    assert proposal is not None
+    # A population that had to grow marks a shape that takes more rounds to learn.
+    if len(population.particles) >= 2 * effort.particles:
+        effort = replace(effort, rounds=effort.rounds + 1)
     refined, covering, planned = final_proposal(meter, population, proposal, effort, target_se, rng)
     wanted = min(KEPT_DRAWS, 4 * len(population.particles))
     n_states = 2 if planned / (1 + refined.weight_variance) > wanted else 4
@@ -104,7 +114,9 @@ def refine_and_bridge(
         )
         draws = np.stack([state.points[kept] for state in states], axis=1)
     moved = drift(states[0].log_density(), states[-1].log_density())
-    return bridge, draws.reshape(CHAINS, -1, meter.target.dimension), moved
+    check = at_most("drift", moved, 5, f"The posterior draws were still drifting. {CURE}")
+    draws = draws.reshape(CHAINS, -1, meter.target.dimension)
+    return bridge_result(meter, bridge, draws, (*sample.checks, check))
 
 
 def _posterior_states(

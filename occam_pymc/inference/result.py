@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from occam_pymc.arrays import Array
+from occam_pymc.inference.checks import Check, doubts_of
 
 
 class Measurement(NamedTuple):
@@ -17,19 +18,34 @@ class Measurement(NamedTuple):
         )
 
 
+class Attempt(NamedTuple):
+    """A plan that ran. `outcome` says what stood against it, if anything."""
+
+    plan: str
+    n_evaluations: int
+    outcome: str
+
+
 @dataclass(frozen=True)
 class Result:
     """A log evidence, with posterior draws as `(chains, draws, dimension)`.
 
-    `doubts` are reasons not to trust the error bar; `cautions` are reasons not to take the
-    estimate as the one asked for; `notes` are only worth knowing.
-    `running` holds rows of evaluations so far, estimate and error.
+    `cautions` are reasons not to take the estimate as the one asked for; `notes` are only worth
+    knowing. `running` holds rows of evaluations so far, estimate and error. `plan` names the one
+    of the `attempts` that gave the estimate.
     """
 
     estimate: Measurement
     estimates: Mapping[str, Measurement]
     draws: Array
-    doubts: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
     notes: tuple[str, ...] = ()
     running: Array | None = field(default=None, repr=False)
     cautions: tuple[str, ...] = ()
+    plan: str = ""
+    attempts: tuple[Attempt, ...] = ()
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """Reasons not to trust the error bar."""
+        return doubts_of(self.checks)

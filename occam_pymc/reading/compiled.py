@@ -47,9 +47,22 @@ class CompiledModel:
         log_density = partial(self._log_density, kept=kept)
         layout, cost = self.layout, self.layout.dimension + self.n_observed_values
         terms = partial(self._flat_terms, kept=kept)
+        log_prior = self.log_prior_terms if self._is_drawn_as_written else None
         return Target(
-            layout.dimension, log_density, self.start.draw, layout.discrete, self._hubs, cost, terms
+            layout.dimension,
+            log_density,
+            self.start.draw,
+            layout.discrete,
+            self._hubs,
+            cost,
+            terms,
+            layout.axes,
+            log_prior,
         )
+
+    @property
+    def _is_drawn_as_written(self) -> bool:
+        return self.start.is_prior and not self.terms.prior_potentials
 
     @property
     def n_observed_values(self) -> int:

@@ -9,6 +9,7 @@ from pytensor.graph.basic import Variable
 
 from occam_pymc.arrays import Array
 from occam_pymc.reading.graph import ModelGraph
+from occam_pymc.reading.protocol import Axes
 
 
 class Layout:
@@ -28,6 +29,16 @@ class Layout:
         }
         self.dimension = ends[-1]
         self.discrete = tuple(self.columns_of([rv for rv in variables if is_discrete(rv)]))
+        shaped, simplexes = [], list[Array]()
+        for rv, span in self.columns.items():
+            columns = np.array(span, dtype=int).reshape(self.shapes[rv])
+            if getattr(graph.transforms[rv], "name", "") == "simplex":
+                rows = columns.reshape(-1, columns.shape[-1])
+                last = self.dimension + len(simplexes) + np.arange(len(rows))
+                simplexes += list(rows)
+                columns = np.c_[rows, last].reshape(*columns.shape[:-1], -1)
+            shaped.append(columns)
+        self.axes = Axes([columns for columns in shaped if columns.size], simplexes)
 
     def columns_of(self, variables: Sequence[Variable]) -> list[int]:
         return [column for rv in variables for column in self.columns[rv]]

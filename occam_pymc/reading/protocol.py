@@ -9,6 +9,18 @@ from occam_pymc.arrays import Array
 
 
 @dataclass(frozen=True)
+class Axes:
+    """The coordinates of each variable, in its shape.
+
+    A simplex of K parts has K - 1 coordinates, and the last part's would be minus their sum. That
+    one is numbered on from the dimension, in the order of `simplexes`, which lists the others.
+    """
+
+    variables: Sequence[Array]
+    simplexes: Sequence[Array] = ()
+
+
+@dataclass(frozen=True)
 class Target:
     """A density on unconstrained points, given as rows of an `(n, dimension)` array.
 
@@ -28,6 +40,9 @@ class Target:
         Roughly how many array elements one evaluation touches. It sizes the search.
     log_terms
         The terms that add up to the log density, as `(terms, points)`, a chunk at a time.
+        The last row belongs to no block.
+    axes, log_prior
+        Where to look for symmetries, and the first factor alone, up to a constant.
     """
 
     dimension: int
@@ -37,6 +52,8 @@ class Target:
     hubs: tuple[int, ...] = ()
     cost: int = 1
     log_terms: Callable[[Array], Iterator[Array]] | None = None
+    axes: Axes | None = None
+    log_prior: Callable[[Array], Array] | None = None
 
 
 @dataclass(frozen=True)

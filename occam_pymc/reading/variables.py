@@ -7,7 +7,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
 from occam_pymc.arrays import Array
-from occam_pymc.batching import BatchedFunction, Stream
+from occam_pymc.batching import BatchedFunction, Stream, has_overflowed
 from occam_pymc.reading.compiled import CompiledModel
 from occam_pymc.reading.coordinates import OwnCoordinates
 from occam_pymc.reading.graph import generators_of
@@ -59,6 +59,8 @@ def drawn(
     """The outputs of a function that may draw at random. What rests on a failed draw is NaN."""
     stream = Stream.of(rng, count)
     outputs = function([*inputs, *[stream] * n_generators], count)
+    for output in outputs if function.is_random else ():
+        stream.failed[has_overflowed(output)] = True
     if not stream.failed.any():
         return outputs
     is_random = (function.select([k]).is_random for k in range(len(outputs)))

@@ -80,7 +80,7 @@ RECORDS = {
     "evidence": Record(
         Evidence,
         "log_evidence se reliable warnings method random_seed improper n_evaluations estimates "
-        "running idata",
+        "running idata checks plans",
         {
             "observations": "_observations",
             "improper_fingerprint": "_improper_fingerprint",

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from occam_pymc.presentable import load
+from occam_pymc.studies.fingerprints import is_verifiable
 from occam_pymc.studies.results import Study
 from occam_pymc.studies.runner import Runner
 from occam_pymc.studies.scoring import Job, Scored, Unit
@@ -38,7 +39,7 @@ class Checkpoint:
     def finished(
         self, job: Job, units: Sequence[Unit], settings: Mapping[str, str], cores: int | None
     ) -> dict[int, Scored]:
-        """The units that need no more work. Those that failed are tried again."""
+        """The units that need no more work. Those that failed, or cannot be verified, do."""
         if self.earlier is None:
             return {}
         for name, value in settings.items():
@@ -56,7 +57,7 @@ class Checkpoint:
             if changed := sorted(k for k, is_same in answers if not is_same):
                 where = self.earlier._some(changed)
                 raise self._refusal(f"comes from other models, or other data in them, in {where}")
-        return done
+        return {k: scored for k, scored in done.items() if is_verifiable(scored.rows[0])}
 
     @property
     def is_due(self) -> bool:

@@ -15,25 +15,47 @@ from occam_pymc.inference.sampling.exploration import search_prior
 from occam_pymc.reading import CompiledModel
 from occam_pymc.reading.compiled import flattened
 
-FINGERPRINTS = ("fingerprint", "wide_fingerprint")
+BLANK_FINGERPRINTS = {"fingerprint": np.nan, "wide_fingerprint": np.nan, "probes": ""}
 POINTS_BY_TERM, WIDE_POINTS, WIDE_BUDGET = 8, 512, 100_000
+POSTERIOR_PROBES = 4
 
 
-def fingerprints(member: Member, labels: Array | None) -> dict[str, float]:
-    """`labels` are those of `loo_by`, which can change while the density stays."""
-    groups = 0.0 if labels is None else _digest(pd.factorize(labels)[0], np.random.default_rng(0))
+def fingerprints(member: Member, labels: Array | None, probes: Array) -> dict[str, Any]:
+    """`probes` are flat points where the scores came from, which may be far from the prior's bulk.
+
+    `labels` are those of `loo_by`, which can change while the density stays.
+    """
+    rng = np.random.default_rng(0)
+    wide = 0.0 if labels is None else _digest(pd.factorize(labels)[0], rng)
     if isinstance(member, Evidence):
-        return dict(zip(FINGERPRINTS, (member.log_evidence, member.se + groups), strict=True))
+        return {"fingerprint": member.log_evidence, "wide_fingerprint": member.se + wide}
     with np.errstate(all="ignore"):
-        return dict(zip(FINGERPRINTS, (_by_term(member), _wide(member) + groups), strict=True))
+        if d := member.layout.dimension:
+            there = Meter(member.target(), np.inf).evaluate(
+                np.resize(probes, (probes.size // d, d))
+            )
+            wide += _digest(there.log_density(), rng)
+        return {
+            "fingerprint": _by_term(member),
+            "wide_fingerprint": _wide(member) + wide,
+            "probes": probes.astype("<f8").tobytes().hex(),
+        }
+
+
+def is_verifiable(saved: Mapping[str, Any]) -> bool:
+    """The first release kept too little, and some of its scores were wrong."""
+    return "wide_fingerprint" in saved
 
 
 def matches(saved: Mapping[str, Any], member: Member, labels: Array | None) -> bool:
     """Whether the member has each fingerprint that was saved."""
+    found = fingerprints(
+        member, labels, np.frombuffer(bytes.fromhex(saved.get("probes", "")), "<f8")
+    )
     return all(
-        np.isclose(value, saved[name], rtol=1e-11, atol=1e-9)
-        for name, value in fingerprints(member, labels).items()
-        if not np.isnan(saved.get(name, np.nan))
+        np.isclose(found[name], saved[name], rtol=1e-11, atol=1e-9)
+        for name in ("fingerprint", "wide_fingerprint")
+        if name in saved
     )
 
 

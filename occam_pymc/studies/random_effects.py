@@ -14,9 +14,9 @@ from scipy.special import expit, gammaln, log_softmax
 from occam_pymc.arrays import Array, log_mean_exp, normalised
 from occam_pymc.evidences.fitting import one_thread
 from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.plan import estimate
 from occam_pymc.inference.proposals.proposal import fit_proposal
 from occam_pymc.inference.sobol import SobolReplicates
-from occam_pymc.inference.tempered_bridge import tempered_bridge
 from occam_pymc.reading.protocol import Target
 
 REPLICATES, REPLICATE_SIZE = 32, 4096
@@ -78,7 +78,7 @@ def _posterior(evidence: Array) -> Target:
 def _weighted_draws(target: Target, rng: np.random.Generator) -> tuple[Array, Array]:
     """Importance draws, replicate after replicate, from a proposal fitted to the posterior."""
     meter = Meter(target, 2_000_000)
-    draws = tempered_bridge(meter, 0.05, rng).draws.reshape(-1, target.dimension)
+    draws = estimate(meter, 0.05, rng).draws.reshape(-1, target.dimension)
     proposal = fit_proposal(target, draws, np.full(len(draws), 0.5), 4)
     sobol = SobolReplicates(target.dimension, REPLICATE_SIZE, rng)
     drawn = [proposal.draw(*batch, rng) for batch in sobol.batches(REPLICATES, 1)]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from occam_pymc.arrays import Array
 from occam_pymc.classical.fit_criteria import criteria_of
 from occam_pymc.comparison.compare import Probabilities, labels_of, read_probabilities
 from occam_pymc.comparison.model_sets import Member, read_models
@@ -18,7 +19,12 @@ from occam_pymc.evidences.fitting import fit_model
 from occam_pymc.inference.result import Measurement
 from occam_pymc.options import Options, derived_seed
 from occam_pymc.reading import CompiledModel
-from occam_pymc.studies.fingerprints import FINGERPRINTS, fingerprints, matches
+from occam_pymc.studies.fingerprints import (
+    BLANK_FINGERPRINTS,
+    POSTERIOR_PROBES,
+    fingerprints,
+    matches,
+)
 from occam_pymc.studies.runner import Runner
 
 type Row = dict[str, Any]
@@ -35,7 +41,7 @@ BLANK_ROW: Row = {
     "shapes": "",
     "notes": "",
     "error": "",
-    **dict.fromkeys(FINGERPRINTS, np.nan),
+    **BLANK_FINGERPRINTS,
 }
 
 
@@ -119,9 +125,12 @@ class Job:
             row = rows[name] = {**blank, "model": name}
             notes, seed = list(notices), unit.seed_for(name, settings.seed)
             try:
+                probes = [np.empty(0)]
+                full = _score_model(
+                    member, unit.known.get(name), settings, seed, row, notes, probes
+                )
                 if settings.fingerprinted:
-                    row.update(fingerprints(member, labels.get(name)))
-                full = _score_model(member, unit.known.get(name), settings, seed, row, notes)
+                    row.update(fingerprints(member, labels.get(name), np.concatenate(probes, None)))
                 if full is not None:
                     evidences[name] = full
                     notes += _score_predictions(name, full, labels, settings, row, left_out)
@@ -161,8 +170,9 @@ def _score_model(
     seed: int,
     row: Row,
     notes: list[str],
+    probes: list[Array],
 ) -> Evidence | None:
-    """Fill in `row` and `notes`, and return the full evidence if there is a use for it."""
+    """Fill in `row`, `notes` and `probes`, and return the full evidence if it has a use."""
     wanted = [criterion for criterion in settings.criteria if criterion in BEST_FIT]
     if isinstance(member, Evidence):
         if wanted:
@@ -180,6 +190,7 @@ def _score_model(
             fit = fit_model(member, settings.options, seed)
             value, se = fit.result.estimate
             row.update(evidence=value, se=se, reliable=not fit.result.doubts, method=fit.method)
+            probes.append(fit.points[:: 1 + len(fit.points) // POSTERIOR_PROBES])
             notes += fit.result.doubts + fit.result.cautions
             full = evidence_from(fit, settings.options, seed) if settings.needs_draws else None
         if wanted:
@@ -187,6 +198,7 @@ def _score_model(
             found = criteria_of(member, rng, wanted)
             row.update({criterion: found[criterion] for criterion in wanted})
             notes += found["warnings"]
+            probes.append(found["optima"])
     except ZeroEvidenceError:
         row.update(dict.fromkeys(PREDICTIVE, -np.inf), **dict.fromkeys(BEST_FIT, np.inf))
         row.update(evidence=-np.inf, se=0.0, reliable=False)

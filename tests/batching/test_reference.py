@@ -11,7 +11,7 @@ from pytensor.scalar import basic as scalar
 from scipy import stats
 
 import occam_pymc as oc
-from occam_pymc.batching import batched_function, elementwise, function
+from occam_pymc.batching import batched_function, elementwise, function, reference
 from tests.truth.integrals import log_gauss
 
 FAULTS = {
@@ -78,3 +78,13 @@ def test_an_ill_conditioned_graph_raises_no_false_alarm():
     solved = batched_function([x], [pt.linalg.solve(nearly_singular, np.cos(9 * grid))], {})
     solved([np.linspace(1, 5, 50)], 50)
     assert solved.is_faithful
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "int8"])
+def test_single_precision_raises_no_false_alarm(dtype, monkeypatch):
+    monkeypatch.setattr(reference, "compiled", None)  # Not even a second opinion is needed.
+    x = np.arange(1, 101).astype(dtype)
+    with pm.Model() as model:
+        mean = pm.Normal("a") + pm.Normal("b") * pt.log(x)
+        pm.Normal("y", mean, pm.HalfNormal("s"), observed=np.log(x * 1.0) + np.sin(x * 1.0) / 10)
+    assert oc.evidence(model, random_seed=0).warnings == ()

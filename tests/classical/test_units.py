@@ -17,6 +17,7 @@ UNITS = {  # The offset and the scale of the predictors.
     "calendar years": (1990, 30),
     "dollars": (2e4, 6e4),
     "timestamps": (1.7e9, 3e7),
+    "milliseconds since 1970": (1.7e12, 3e9),
     "metres of light": (4e-7, 3e-7),
 }
 
@@ -34,6 +35,7 @@ CURVES = {
     "logistic": (lambda f, b, u, v: f.sigmoid(b[0] + b[1] * u), [-1.2, 2.4]),
     "two predictors": (lambda f, b, u, v: f.sigmoid(b[0] + b[1] * u + b[2] * v), [-1, 3, -1.5]),
     "guess and lapse": (lambda f, b, u, v: 0.25 + 0.7 * f.cdf(b[0] + b[1] * u), [-2, 4]),
+    "probit": (lambda f, b, u, v: f.cdf(b[0] + b[1] * u + b[2] * v), [-1, 3, -1.5]),
     "growth": (lambda f, b, u, v: f.exp(b[0] + b[1] * u), [0.5, 1.5]),
 }
 

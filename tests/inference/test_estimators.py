@@ -8,7 +8,9 @@ from scipy import integrate, stats
 
 from occam_pymc.arrays import effective_size, resample
 from occam_pymc.inference.bridge import PosteriorSide, solve_bridge
+from occam_pymc.inference.checks import doubts_of
 from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.plan import estimate
 from occam_pymc.inference.proposals.covariance import from_gradients
 from occam_pymc.inference.proposals.proposal import fit_proposal
 from occam_pymc.inference.reference.replicated_smc import replicated_smc
@@ -17,7 +19,6 @@ from occam_pymc.inference.sampling.moves import Sweep, sweep
 from occam_pymc.inference.sampling.smc import next_temperature
 from occam_pymc.inference.sobol import SobolReplicates
 from occam_pymc.inference.structure.blocks import find_blocks
-from occam_pymc.inference.tempered_bridge import tempered_bridge
 from occam_pymc.reading import Target
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -31,9 +32,7 @@ def gaussian(d, centre=1.0, sd=0.3, **more):
     return target, d * stats.norm.logpdf(centre, 0, np.hypot(1, sd))
 
 
-@pytest.mark.parametrize(
-    ("estimator", "target_se"), [(tempered_bridge, 0.03), (replicated_smc, 0.05)]
-)
+@pytest.mark.parametrize(("estimator", "target_se"), [(estimate, 0.03), (replicated_smc, 0.05)])
 def test_error_bars_match_the_scatter_over_seeds(estimator, target_se):
     target, exact = gaussian(2)
     runs = [
@@ -50,7 +49,7 @@ def test_the_budget_is_never_exceeded_and_a_starved_run_says_so(budget):
     target, exact = gaussian(4)
     meter = Meter(target, budget)
     with np.errstate(all="ignore"):
-        result = tempered_bridge(meter, 0.01, np.random.default_rng(budget))
+        result = estimate(meter, 0.01, np.random.default_rng(budget))
     assert meter.used <= budget
     assert result.doubts or abs(result.estimate.value - exact) < 5 * result.estimate.se
 
@@ -172,5 +171,5 @@ def test_autocorrelation_widens_the_error_of_a_mean():
 )
 def test_bad_chains_raise_doubts_and_good_ones_do_not(spoil, message):
     draws = np.random.default_rng(0).normal(size=(4, 500, 30))
-    assert Chains(draws).doubts() == []
-    assert message in " ".join(spoil(draws).doubts())
+    assert doubts_of(Chains(draws).checks()) == ()
+    assert message in " ".join(doubts_of(spoil(draws).checks()))

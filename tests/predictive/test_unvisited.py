@@ -209,3 +209,37 @@ def test_a_continuous_change_point_is_not_taken_for_one_observations_own():
     terms = stats.norm.logpdf(y[:, None], 9.0 * (t[:, None] > np.arange(-0.05, 0.6, 0.1)))
     table = compared(model).pointwise["m"]
     np.testing.assert_allclose(table["elpd_loo"], loo_on_a_grid(terms, np.zeros(7)), atol=0.08)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_an_indicator_whose_values_are_equally_likely_is_summed_out(classes):
+    y = np.random.default_rng(0).normal(8 * (np.arange(9) % classes))
+    with pm.Model() as model:
+        z = pm.DiscreteUniform("z", 0, classes - 1, shape=9)
+        pm.Normal("y", 8 * z + pm.Normal("u"), observed=y)
+    u, weights = gauss(-4, 4)
+    terms = stats.norm.logpdf(y[:, None, None], 8 * np.arange(classes)[:, None] + u)
+    exact = loo_on_a_grid(logsumexp(terms, axis=1, b=1 / classes), weights + stats.norm.logpdf(u))
+    np.testing.assert_allclose(compared(model).pointwise["m"]["elpd_loo"], exact, atol=0.05)
+
+
+def test_each_participants_continuous_change_point_is_right():
+    t, changes = np.arange(10), np.array([2.5, 6.5, 4.5, 3.5])
+    y = np.random.default_rng(0).normal(9.0 * (t > changes[:, None]))
+    with pm.Model() as model:
+        pm.Normal("y", 9.0 * (t > pm.Uniform("c", -1, 10, shape=4)[:, None]), observed=y)
+    means = 9.0 * (t[:, None] > np.arange(-0.5, 10))
+    exact = [loo_on_a_grid(stats.norm.logpdf(row[:, None], means), np.zeros(11)) for row in y]
+    np.testing.assert_allclose(
+        compared(model).pointwise["m"]["elpd_loo"], np.ravel(exact), atol=0.1
+    )
+
+
+def test_switches_that_must_move_in_pairs_are_right():
+    y = np.array([0.1, -0.3, 8.2, 7.6, 8.1, 0.4])
+    with pm.Model() as model:
+        pm.Normal("y", 8.0 * (pt.cumsum(pm.Bernoulli("z", 0.3, shape=6)) % 2), observed=y)
+    paths = np.array(list(itertools.product([0, 1], repeat=6))).T
+    terms = stats.norm.logpdf(y[:, None], 8 * (paths.cumsum(axis=0) % 2))
+    exact = loo_on_a_grid(terms, stats.bernoulli.logpmf(paths, 0.3).sum(axis=0))
+    np.testing.assert_allclose(compared(model).pointwise["m"]["elpd_loo"], exact, atol=0.1)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pymc as pm
 import pytest
 
@@ -147,3 +149,25 @@ def test_other_groups_for_loo_are_refused_though_the_density_is_the_same(tmp_pat
     labelled([0, 0, 1, 1])
     with pytest.raises(ValueError, match="other models"):
         labelled([0, 1, 0, 1])
+
+
+def test_a_change_that_only_the_posterior_meets_is_refused(tmp_path):
+    def capped(cap):
+        def models(rows):
+            with pm.Model() as model:
+                pm.Normal("y", pm.math.minimum(pm.Normal("a"), cap), 0.1, observed=[8.0, 8.1])
+            return {"m": model}
+
+        return groups(build=models, data=subjects(1), checkpoint=tmp_path / "study.nc")
+
+    capped(50.0)
+    with pytest.raises(ValueError, match="other models"):
+        capped(7.0)
+
+
+def test_results_that_cannot_be_verified_are_computed_again(finished, fits, tmp_path):
+    earlier = oc.load(finished)
+    stale = earlier._fits.drop(columns=["wide_fingerprint", "probes"]).assign(evidence=0.0)
+    replace(earlier, _fits=stale).to_netcdf(tmp_path / "old.nc")
+    assert_identical(groups(checkpoint=tmp_path / "old.nc"), earlier)
+    assert len(fits) == 8

@@ -45,6 +45,8 @@ FAILING = {  # Each fails where a standard normal exceeds 1.
     "a share of NaN": lambda a: pm.Categorical("y", shares(pt.tanh((1 - a) ** 0.5)), observed=[1]),
     "a part of a mixture": lambda a: pm.ZeroInflatedPoisson("y", 0.5, 1 - a, observed=[1]),
     "a latent count": lambda a: pm.Normal("y", pm.Poisson("k", pt.exp(43.66 * a)), observed=[1.0]),
+    "a cast of NaN": lambda a: pm.DiscreteWeibull("y", 0.5, 1 + (1 - a) ** 0.5, observed=[1]),
+    "a count past 64 bits": lambda a: pm.Geometric("y", pt.where(a > 1, 1e-300, 0.5), observed=[1]),
     "an index": lambda a: pm.Normal("y", pt.constant([0.5])[(a > 1) * 1], observed=[1.0]),
 }
 

@@ -65,6 +65,7 @@ def integrate_own_parameters(
     n_prior = touches.shape[0] - groups.shape[1] - 1
     if n_prior < 0:
         return None
+    touches = touches + _own_terms(fit, touches.shape)
     is_own = _own_coordinates(fit, touches[:n_prior], groups @ touches[n_prior:-1])
     discrete = list(meter.target.discrete)
     meter.target, points = with_normal_cells(meter.target, points, rng)
@@ -90,6 +91,21 @@ def integrate_own_parameters(
     rest = outside_blocks.parts(meter, points)
     columns = np.flatnonzero(is_own).tolist()
     return Integrated(rows, columns, *(owned[rows] @ values[:-1] + rest for values in integrals))
+
+
+def _own_terms(fit: Fit, shape: tuple[int, int]) -> sparse.csr_array:
+    """Which coordinates each term of the prior is the density of. No nudge shows a flat one."""
+    model, start = fit.model, 0
+    marks = sparse.lil_array(shape)
+    terms = next(model.log_terms(fit.points[:1], model.prior_terms))
+    for term, values in zip(model.prior_terms, terms, strict=True):
+        leading = values.shape[:-1]
+        if values.size and model.layout.shapes.get(term, (-1,))[: len(leading)] == leading:
+            columns = np.reshape(model.layout.columns.get(term, []), (values.size, -1))
+            rows = np.flatnonzero(values)
+            marks[np.repeat(start + rows, columns.shape[1]), columns[rows].ravel().astype(int)] = 1
+        start += values.size
+    return marks.tocsr()
 
 
 def _own_coordinates(fit: Fit, in_prior: sparse.csr_array, in_groups: sparse.csr_array) -> Array:

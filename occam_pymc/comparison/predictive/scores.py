@@ -24,8 +24,8 @@ from occam_pymc.comparison.predictive.unvisited import Unvisited
 from occam_pymc.evidences.evidence import Evidence
 from occam_pymc.evidences.fitting import Fit, one_thread
 from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.plan import estimate
 from occam_pymc.inference.refit import refit
-from occam_pymc.inference.tempered_blocks import default_bridge
 from occam_pymc.options import derived_seed
 
 DOUBTFUL_K = 0.5
@@ -150,7 +150,7 @@ def _refitted(
             meter = Meter(model.target(groups[[group]].toarray()[0] == 0), REFIT_BUDGET, report)
             # The draws are no start for a region, or a discrete value, that they have never seen.
             without = (
-                default_bridge(meter, target_se, rng)
+                estimate(meter, target_se, rng)
                 if scores["blind"].iloc[group] or model.layout.discrete
                 else refit(meter, model.target(), points, target_se, rng)
             )

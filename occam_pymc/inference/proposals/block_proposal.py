@@ -161,7 +161,7 @@ class BlockProposal:
 def _defined(meter: Meter, parts: Array) -> Array:
     undefined = ~(parts < np.inf)
     if undefined.any():
-        meter.undefined += int(undefined.any(axis=0).sum())
+        meter.charge(0, int(undefined.any(axis=0).sum()))
         parts[undefined] = -np.inf
     return parts
 

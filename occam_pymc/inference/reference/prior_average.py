@@ -6,6 +6,7 @@ import numpy as np
 
 from occam_pymc.arrays import Array, array_stats, log_mean_exp, normalised
 from occam_pymc.errors import ZeroEvidenceError
+from occam_pymc.inference.checks import Check, at_least, at_most, doubts_of, skipped
 from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.result import Measurement, Result
 
@@ -63,23 +64,26 @@ def prior_average(
             planned = sweeps * np.clip(needed, 1.2, 10)
     if not running:
         raise ZeroEvidenceError
-    doubts = _doubts(effective, sweeps * chains, tail)
+    checks = _checks(effective, sweeps * chains, tail)
     notes = []
-    if not doubts and effective < KEPT_DRAWS:
+    if not doubts_of(checks) and effective < KEPT_DRAWS:
         notes.append(
             f"The posterior draws were picked from the prior's, and are worth about "
             f'{effective:,.0f} independent ones. For a better posterior, use method="bridge".'
         )
     posterior = kept.reshape(4, -1, d)
-    return Result(estimate, {name: estimate}, posterior, doubts, tuple(notes), np.array(running))
+    return Result(estimate, {name: estimate}, posterior, checks, tuple(notes), np.array(running))
 
 
-def _doubts(effective: float, count: int, tail: Array) -> tuple[str, ...]:
-    if effective >= FEWEST_EFFECTIVE and (effective > count / 20 or _pareto_k(tail) <= GOOD_K):
-        return ()
-    return (
+def _checks(effective: float, count: int, tail: Array) -> tuple[Check, ...]:
+    doubt = (
         f"A few draws carry the sum: the {count:,} from the prior are worth {effective:,.0f}. The "
-        'estimate is probably too low. Raise max_evaluations, or use method="bridge".',
+        'estimate is probably too low. Raise max_evaluations, or use method="bridge".'
+    )
+    has_tail = FEWEST_EFFECTIVE <= effective <= count / 20
+    return (
+        at_least("effective draws", effective, FEWEST_EFFECTIVE, doubt),
+        at_most("Pareto k", _pareto_k(tail), GOOD_K, doubt) if has_tail else skipped("Pareto k"),
     )
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from occam_pymc.arrays import Array, log_mean_exp
 from occam_pymc.inference.bridge import AIM
-from occam_pymc.inference.effort import CHAINS, STARVED, first_effort
+from occam_pymc.inference.checks import STARVED, at_most, skipped
+from occam_pymc.inference.effort import CHAINS, first_effort
 from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.result import Measurement, Result
 from occam_pymc.inference.running import running_estimate
@@ -24,7 +25,7 @@ def replicated_smc(meter: Meter, target_se: float, rng: np.random.Generator) -> 
     estimate = Measurement(pilot.log_evidence, pilot.se)
     draws = pilot.last.particles.points.reshape(CHAINS, -1, meter.target.dimension)
     if lost is None or count < 64:
-        return Result(estimate, {"smc": estimate}, draws, (STARVED,))
+        return Result(estimate, {"smc": estimate}, draws, (skipped("modes", STARVED),))
 
     logs, samples, wanted = list[float](), list[Array](), float(FIRST_RUNS)
     while True:
@@ -40,14 +41,12 @@ def replicated_smc(meter: Meter, target_se: float, rng: np.random.Generator) -> 
             break
         wanted = len(logs) * max(1.3, (estimate.se / (AIM * target_se)) ** 2)
 
-    doubts = []
-    if ratios.std() > 1 or not samples:
-        doubts.append(
-            'Independent SMC runs scatter too widely for an error bar. Use method="bridge".'
-        )
-    if lost > estimate.se / 2:
-        doubts.append('A separate search found a mode that SMC misses. Use method="bridge".')
-    running = running_estimate(np.array(logs)[:, None], meter.used, steps * count)
-    return Result(
-        estimate, {"smc": estimate}, np.array(samples or draws), tuple(doubts), (), running
+    scatter = float(ratios.std()) if samples else np.inf
+    scattered = 'Independent SMC runs scatter too widely for an error bar. Use method="bridge".'
+    missed = 'A separate search found a mode that SMC misses. Use method="bridge".'
+    checks = (
+        at_most("scatter of runs", scatter, 1, scattered),
+        at_most("modes", lost, estimate.se / 2, missed),
     )
+    running = running_estimate(np.array(logs)[:, None], meter.used, steps * count)
+    return Result(estimate, {"smc": estimate}, np.array(samples or draws), checks, (), running)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from occam_pymc.arrays import Array, array_stats
+from occam_pymc.inference.checks import Check, at_least, at_most, skipped
 
 FEWEST_DRAWS = 400
 FEWEST_EFFECTIVE = 50
@@ -23,29 +24,28 @@ class Chains:
     def points(self) -> Array:
         return self.draws.reshape(-1, self.draws.shape[-1])
 
-    def doubts(self) -> list[str]:
-        """Reasons to think that these draws do not represent the posterior."""
-        doubts = []
-        if self.divergences:
-            doubts.append(
-                f"{self.divergences:,} of the {len(self.points):,} posterior draws diverged. "
-                "Sample again with a higher target_accept, or reparameterise."
-            )
-        if len(self.points) < FEWEST_DRAWS:
-            return [
-                *doubts,
-                f"There are only {len(self.points)} posterior draws. Pass 2,000 or more.",
-            ]
+    def checks(self) -> tuple[Check, ...]:
+        """Whether these draws can stand for the posterior."""
+        count = len(self.points)
+        diverged = (
+            f"{self.divergences:,} of the {count:,} posterior draws diverged. Reparameterise or, "
+            "if the draws are yours, sample again with a higher target_accept."
+        )
+        few = f"There are only {count} posterior draws. Pass 2,000 or more."
+        checks = (
+            at_most("divergences", self.divergences, 0, diverged),
+            at_least("draws", count, FEWEST_DRAWS, few),
+        )
+        if count < FEWEST_DRAWS:
+            return (*checks, skipped("R-hat"), skipped("effective draws"))
         rhat, ess = self._worst_mixing()
-        if not rhat <= WORST_RHAT:
-            doubts.append(
-                f"The chains disagree (R-hat {rhat:.2f}). Run them for longer, or reparameterise."
-            )
-        elif ess < FEWEST_EFFECTIVE:
-            doubts.append(
-                f"The posterior draws are worth only {ess:.0f} independent ones. Draw more."
-            )
-        return doubts
+        apart = f"The chains disagree (R-hat {rhat:.2f}). Run them for longer, or reparameterise."
+        slow = f"The posterior draws are worth only {ess:.0f} independent ones. Draw more."
+        return (
+            *checks,
+            at_most("R-hat", rhat, WORST_RHAT, apart),
+            at_least("effective draws", ess, FEWEST_EFFECTIVE, slow),
+        )
 
     def _worst_mixing(self) -> tuple[float, float]:
         """The worst rank-normalised, folded R-hat (Vehtari et al., 2021), and the ESS there."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -10,28 +11,40 @@ from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.sampling.chains import Chains
 
 N_CHAINS = 4
+# By care. A block proposal mends a poor run on a hierarchy, so there trajectories are cut short.
+RUNS: tuple[dict[str, Any], ...] = (
+    {"tune": 250, "draws": 600, "maxdepth": 7},
+    {"tune": 400, "draws": 1000},
+    {"tune": 800, "draws": 1500, "target_accept": 0.95, "adaptation": "low_rank"},
+)
+USUAL_STEPS = 24  # Of a trajectory. A run is shortened to fit a small budget at this rate.
+SHARE_OF_BUDGET = 0.6
+
+type DensityAndGradient = Callable[[Array], tuple[float, Array]]
 
 
 def sample_nuts(
     meter: Meter,
-    density_and_gradient: Callable[[Array], tuple[float, Array]],
+    density_and_gradient: DensityAndGradient,
     starts: Array,
+    care: int,
     rng: np.random.Generator,
-    **settings: float,
 ) -> Chains:
-    """Run chains from rows of `starts`, on at most half of the remaining budget."""
+    """Run chains from rows of `starts`. If they outrun their share of the budget, none is kept."""
     import nutpie  # Slow to import, and small models never need it.
     from nutpie.compiled_pyfunc import from_pyfunc
 
-    d, allowed = meter.target.dimension, meter.remaining / 2
-    used, reported, errors = 0, 0, list[BaseException]()
+    d, settings, errors = meter.target.dimension, dict(RUNS[care]), list[BaseException]()
+    # nutpie's thread counts on a meter of its own, and this one reports the progress.
+    own, reported = Meter(meter.target, SHARE_OF_BUDGET * meter.remaining), 0
+    length = own.budget / (N_CHAINS * USUAL_STEPS * (settings["tune"] + settings["draws"]))
+    settings.update({key: int(settings[key] * min(length, 1)) for key in ("tune", "draws")})
 
     def evaluate(point: Array) -> tuple[float, Array]:
-        nonlocal used
-        if used >= allowed or errors:  # Every further step diverges, at no cost.
-            return -np.inf, np.zeros(d)
-        used += 1
         try:
+            if errors:
+                raise errors[0]
+            own.charge(1)
             return density_and_gradient(point)
         except Exception as error:  # nutpie would lose its type and traceback.
             errors.append(error)
@@ -63,14 +76,17 @@ def sample_nuts(
         while trace is None:  # In blocking mode, nutpie would answer Ctrl-C with a short trace.
             with suppress(TimeoutError):
                 trace = sampler.wait(timeout=0.5)
-            done = used
+            done = own.used
             meter.charge(done - reported)
             reported = done
     except BaseException as failure:
-        allowed = 0
+        errors.append(failure)
         with suppress(Exception):
             sampler.cancel()
-        raise (errors or [failure])[0] from None
+    if errors:
+        meter.charge(own.used - reported)
+        raise errors[0] from None
+    assert trace is not None
     return Chains(
         trace["posterior"]["point"].to_numpy(), int(trace["sample_stats"]["diverging"].sum())
     )

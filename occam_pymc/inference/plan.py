@@ -1,0 +1,193 @@
+"""The only place that chooses a method, and tries another when a check fails."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from occam_pymc.arrays import Array
+from occam_pymc.errors import ModelError
+from occam_pymc.inference.chain_bridge import Gradient, bridge_from_chains, polish_and_bridge
+from occam_pymc.inference.checks import STARVED, doubts_of
+from occam_pymc.inference.effort import Effort, first_effort
+from occam_pymc.inference.exploring import (
+    FEWEST_DIMENSIONS_IN_BLOCKS,
+    Sample,
+    blocks_of,
+    by_tempering,
+    from_chains,
+)
+from occam_pymc.inference.meter import BudgetSpentError, Meter
+from occam_pymc.inference.population_bridge import bridge_from_population
+from occam_pymc.inference.result import Attempt, Result
+from occam_pymc.inference.sampling.chains import Chains
+from occam_pymc.inference.sampling.exploration import starting_points
+from occam_pymc.inference.sampling.nuts import DensityAndGradient, sample_nuts
+from occam_pymc.inference.searching import Search
+from occam_pymc.inference.structure.symmetries import Group, find_group
+
+LARGEST_TEMPERED = 150  # SMC's work grows as the cube of the dimension, so NUTS's failure stands.
+FEWEST_FOR_BLOCKS = 500_000  # Evaluations. Refitting a block proposal takes about half of them.
+FEWEST_FOR_NUTS = 50_000  # With fewer evaluations, it cannot even warm up.
+LOOSE_TARGET = 5  # Times `target_se`, for draws that are in doubt and have a plan to follow them.
+
+
+class Plan(NamedTuple):
+    """Where the draws come from, with how much more `care` than usual, and what bridges from them.
+
+    A "mixture" is refined with SMC's population. "chains" takes draws as they are. "blocks" takes
+    them as a first guess, and refits a block proposal to its own weighted draws.
+    """
+
+    sampler: str
+    proposal: str
+    care: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.sampler}{'+' * self.care}, {self.proposal}"
+
+
+MIXTURES = [Plan("smc", "mixture", care) for care in range(3)]
+TEMPERED_BLOCKS = Plan("smc", "blocks")
+# By the first sampler, and by whether the model has blocks.
+PLANS = {
+    ("smc", False): [*MIXTURES, TEMPERED_BLOCKS],  # The posterior may show blocks after all.
+    ("smc", True): [TEMPERED_BLOCKS, *MIXTURES],
+    ("nuts", False): [Plan("nuts", "chains", 1), Plan("nuts", "chains", 2), MIXTURES[0]],
+    ("nuts", True): [Plan("nuts", "chains"), Plan("nuts", "blocks"), TEMPERED_BLOCKS],
+    ("given", False): [Plan("given", "chains")],
+}
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What a model offers beyond its target. `compile` takes a point of finite density."""
+
+    compile: Callable[[Array], DensityAndGradient] | None = None
+    gradient: Gradient = lambda meter, points: None
+    given: Chains | None = None
+
+
+def estimate(
+    meter: Meter,
+    target_se: float,
+    rng: np.random.Generator,
+    sampler: str = "smc",
+    sources: Sources | None = None,
+) -> Result:
+    """Follow one plan after another until all checks pass. Else the least doubted stands."""
+    sources, group, search = sources or Sources(), find_group(meter), Search(rng)
+    plans = _plans(meter, sampler, rng)
+    samples: dict[tuple[str, int], Sample] = {}  # MCMC draws can serve two plans.
+    results, record, last_cost = list[tuple[Plan, Result]](), list[Attempt](), 0
+    for plan in plans:
+        if results and meter.remaining < 2 * last_cost:
+            break
+        before, key = meter.used, (plan.sampler, plan.care)
+        try:
+            if plan.sampler == "smc" or key not in samples:
+                samples[key] = _explore(plan, meter, target_se, group, sources, rng)
+            sample = samples[key]
+            is_in_doubt = (
+                plan != plans[-1] and plan.proposal == "chains" and doubts_of(sample.checks)
+            )
+            if (is_in_doubt and not plan.care) or (plan.proposal == "blocks" and not sample.blocks):
+                outcome = " ".join(doubts_of(sample.checks)) or "The posterior has no blocks."
+            else:
+                aim = target_se * (LOOSE_TARGET if is_in_doubt else 1)
+                results.append((plan, result := _measure(plan, sample, search, aim, sources, rng)))
+                outcome = " ".join(result.doubts)
+        except BudgetSpentError:
+            outcome = "It needed more than its share of max_evaluations."
+        record.append(Attempt(str(plan), meter.used - before, outcome))
+        last_cost = meter.used - before
+        if not outcome:
+            break
+    if not results:
+        raise ModelError(STARVED)
+    plan, best = min(results, key=lambda pair: (len(pair[1].doubts), pair[1].estimate.se))
+    return replace(best, plan=str(plan), attempts=tuple(record))
+
+
+def _plans(meter: Meter, sampler: str, rng: np.random.Generator) -> Sequence[Plan]:
+    if sampler == "given":
+        return PLANS[sampler, False]
+    d = meter.target.dimension
+    sampler = sampler if meter.remaining >= FEWEST_FOR_NUTS else "smc"
+    can_block = d >= FEWEST_DIMENSIONS_IN_BLOCKS and not meter.target.discrete
+    can_block &= sampler == "nuts" or meter.remaining >= FEWEST_FOR_BLOCKS
+    has_blocks = can_block and bool(blocks_of(meter, starting_points(meter, rng), rng))
+    plans = [p for p in PLANS[sampler, has_blocks] if can_block or p.proposal != "blocks"]
+    return [p for p in plans if p.sampler == sampler or d <= LARGEST_TEMPERED]
+
+
+def _effort(plan: Plan, meter: Meter, target_se: float) -> Effort:
+    effort = first_effort(meter, target_se)
+    for _ in range(plan.care):
+        effort = effort.raised()
+    return replace(effort, growth=1) if plan.proposal == "blocks" else effort
+
+
+def _explore(
+    plan: Plan,
+    meter: Meter,
+    target_se: float,
+    group: Group | None,
+    sources: Sources,
+    rng: np.random.Generator,
+) -> Sample:
+    if plan.sampler == "smc":
+        effort = _effort(plan, meter, target_se)
+        return by_tempering(meter, effort, group, plan.proposal == "blocks", rng)
+    if (chains := sources.given) is None:
+        assert sources.compile is not None
+        starts = starting_points(meter, rng)
+        chains = sample_nuts(meter, sources.compile(starts[0]), starts, plan.care, rng)
+    return from_chains(meter, chains, group, rng)
+
+
+def _measure(
+    plan: Plan,
+    sample: Sample,
+    search: Search,
+    target_se: float,
+    sources: Sources,
+    rng: np.random.Generator,
+) -> Result:
+    """Search, adapt a proposal, bridge and check. The result's draws are of the whole posterior."""
+    modes = search.in_blocks(sample) if plan.proposal != "mixture" else []
+    meter = sample.meter.part(sample.meter.remaining - search.reserve(sample))
+    if plan.proposal == "mixture":
+        result = bridge_from_population(
+            meter, sample, _effort(plan, meter, target_se), target_se, rng
+        )
+    elif plan.proposal == "blocks":
+        result = polish_and_bridge(meter, sample, modes, target_se, rng)
+    else:
+        result = bridge_from_chains(meter, sample, sources.gradient, target_se, rng)
+    checks = search.checks(sample, result, is_retry=plan.care > 0)
+    draws, notes = result.draws, result.notes
+    if sources.given:
+        draws = sources.given.draws
+    elif sample.fold:
+        draws = sample.fold.unfolded(draws.reshape(-1, draws.shape[-1]), rng).reshape(draws.shape)
+    if sample.fold:
+        notes += (
+            f"The likelihood is the same under {len(sample.fold.group.maps):,} changes of sign or "
+            "of labels. The evidence includes all these mirror modes"
+            + (
+                ", whether or not the given draws visit them."
+                if sources.given
+                else ", and so do the draws."
+            ),
+        )
+    if sample.lost > 0.01:
+        notes += (
+            "A separate search found a mode that SMC had missed. The evidence includes it, and "
+            "SMC's own estimate does not.",
+        )
+    estimates = {"smc": sample.smc, **result.estimates} if sample.smc else result.estimates
+    return replace(
+        result, estimates=estimates, draws=draws, notes=notes, checks=(*result.checks, *checks)
+    )
