@@ -5,6 +5,7 @@ python -m benchmarks.calibration tables         # FLMP, LIM and TSD, 200 seeds
 python -m benchmarks.calibration fresh          # simulated 2 x J tables
 python -m benchmarks.calibration hierarchies    # 30 to 1,000 parameters
 python -m benchmarks.calibration adversarial
+python -m benchmarks.calibration fields         # random walks, basis functions, a horseshoe
 python -m benchmarks.calibration mirrors        # mirror modes, and second modes in large models
 """
 
@@ -22,6 +23,7 @@ import occam_pymc as oc
 from tests.truth import hierarchies
 from tests.truth.adversarial import ADVERSARIAL
 from tests.truth.cases import CASES, Case
+from tests.truth.fields import FIELDS
 from tests.truth.mirrors import MIRRORS
 from tests.truth.quadrature import TABLES, exact_log_evidence
 
@@ -51,8 +53,8 @@ def suite(name):
         tables = {key: (table.counts, table.trials) for key, table in TABLES.items()}
     elif name == "fresh":
         tables = {f"simulated {index}": simulated_table(index) for index in range(15)}
-    elif name == "mirrors":
-        return MIRRORS, 6
+    elif name in ("mirrors", "fields"):
+        return (MIRRORS, 6) if name == "mirrors" else (FIELDS, 20)
     elif name == "hierarchies":
         cases = {
             f"{build.__name__} {size} {'centred' if centred else 'non-centred'}": partial(
@@ -119,7 +121,8 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument(
-        "suite", choices=["cases", "tables", "fresh", "hierarchies", "adversarial", "mirrors"]
+        "suite",
+        choices=["cases", "tables", "fresh", "hierarchies", "adversarial", "mirrors", "fields"],
     )
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--only", nargs="*", default=[""], help="parts of the names of cases")

@@ -98,6 +98,8 @@ def _estimator(result: Evidence) -> str:
     text = ESTIMATORS["bridge" if proposal and sampler == "smc" else sampler]
     if proposal == "blocks":
         text += ", with conditionally independent parameters integrated out by importance sampling"
+    if proposal == "field":
+        text += ", with the conditionally normal parameters integrated out exactly"
     if others := len(result.plans) - 1:
         text += f" ({counted(others, 'other attempt')} did not pass the diagnostics)"
     return text

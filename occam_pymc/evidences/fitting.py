@@ -11,10 +11,12 @@ import xarray as xr
 from threadpoolctl import ThreadpoolController
 
 from occam_pymc.arrays import Array
-from occam_pymc.errors import ModelError, ZeroEvidenceError
+from occam_pymc.errors import ZeroEvidenceError
+from occam_pymc.evidences.places import with_places
+from occam_pymc.evidences.prior_mass import estimate_mass, normalised
 from occam_pymc.evidences.prior_routes import PRIOR_ROUTES
 from occam_pymc.evidences.user_draws import read_chains
-from occam_pymc.inference.checks import Check, at_most
+from occam_pymc.inference.checks import at_most
 from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.plan import Sources, estimate
 from occam_pymc.inference.reference.replicated_smc import replicated_smc
@@ -23,10 +25,10 @@ from occam_pymc.inference.sampling.chains import Chains
 from occam_pymc.inference.undefined import hidden_share
 from occam_pymc.options import Options
 from occam_pymc.reading import CompiledModel
+from occam_pymc.reading.fields import find_field
 from occam_pymc.reading.gradients import batched_gradient, compile_for_nuts, has_gradient
-from occam_pymc.reading.normalisation import UnknownMass, unknown_mass
+from occam_pymc.reading.normalisation import unknown_mass
 from occam_pymc.reading.transforms import is_ordered_backwards
-from occam_pymc.reading.variables import evaluate_at
 
 LARGEST_SMC_DIMENSION = 60
 MASS_SHARE_OF_ERROR = 0.6
@@ -126,16 +128,16 @@ def _fit(
     mass = Result(Measurement(0.0, 0.0), {}, np.empty(0))
     if unknown is not None:
         on_prior = meter.on(unknown.prior.target()).part(meter.remaining / 2)
-        mass = _estimate_mass(unknown, on_prior, MASS_SHARE_OF_ERROR * target_se, rng)
+        mass = estimate_mass(unknown, on_prior, MASS_SHARE_OF_ERROR * target_se, rng)
     left = np.sqrt(max(target_se**2 - mass.estimate.se**2, target_se**2 / 4))
     part = meter.part(meter.remaining * (1 - CHECK_SHARE_OF_BUDGET))
     try:
-        result = _estimate(model, method, given, part, left, rng)
+        result = _estimate(model, method, options.method != "nuts", given, part, left, rng)
     except ZeroEvidenceError:
         raise _zero_evidence(model, part) from None
     if target.dimension:
-        result = _with_places(_with_undefined_points(result, meter, part, rng), model)
-    result = _with_reversed_orders(_normalised(result, mass), model)
+        result = with_places(_with_undefined_points(result, meter, part, rng), model)
+    result = _with_reversed_orders(normalised(result, mass), model)
     if model.graph.unbatched:
         result = replace(result, cautions=(*result.cautions, UNBATCHED))
     # A reliable run stops short only for want of evaluations. Another may have given up.
@@ -151,6 +153,7 @@ def _fit(
 def _estimate(
     model: CompiledModel,
     method: str,
+    may_reduce: bool,
     given: Chains | None,
     meter: Meter,
     target_se: float,
@@ -171,7 +174,8 @@ def _estimate(
         result = PRIOR_ROUTES[method](model, meter, target_se, rng)
     else:
         sampler = "given" if given else "nuts" if method == "nuts" else "smc"
-        sources = Sources(partial(compile_for_nuts, model), gradient, given)
+        field = find_field(model) if may_reduce and not given else None
+        sources = Sources(partial(compile_for_nuts, model), gradient, given, field)
         return estimate(meter, target_se, rng, sampler, sources)
     attempt = Attempt(method, meter.used, " ".join(result.doubts))
     return replace(result, plan=method, attempts=(attempt,))
@@ -205,80 +209,6 @@ def _zero_evidence(model: CompiledModel, meter: Meter) -> ZeroEvidenceError:
         f"{meter.used:,} points tried). Check that the data are possible under the model, and "
         "that its priors reach the values that they need."
     )
-
-
-def _estimate_mass(
-    unknown: UnknownMass, meter: Meter, target_se: float, rng: np.random.Generator
-) -> Result:
-    label = unknown.prior.label
-    try:
-        result = estimate(meter, target_se, rng)
-    except ZeroEvidenceError:
-        raise ModelError(
-            f"{label} has a prior that {unknown.names} rules out at all {meter.used:,} points "
-            "tried. Check the constraint, or write it as a transform or with OrderedUniform."
-        ) from None
-    if np.abs(result.draws).max() > 1e15:
-        raise ModelError(
-            f"{label} has a prior on {unknown.names} whose draws run off to infinity, so it is "
-            "improper. Make it proper or, if every model shares it, name it in improper=[...]."
-        )
-    prefix = f"The prior on {unknown.names} could not be normalised. "
-    checks = tuple(
-        replace(
-            check, name=f"prior's mass: {check.name}", doubt=check.doubt and prefix + check.doubt
-        )
-        for check in _with_places(result, unknown.prior).checks
-    )
-    cautions = []
-    if unknown.distorted and result.estimate.disagrees_with(Measurement(0, 0), 4):
-        cautions.append(
-            f"The restriction {unknown.names} may cut off more or less mass according to "
-            f"{unknown.distorted}, which then changes the prior of the latter. The evidence is "
-            "for that changed prior. To avoid it, use pm.Truncated or ordered_from_normal."
-        )
-    return replace(result, checks=checks, cautions=tuple(cautions))
-
-
-def _normalised(result: Result, mass: Result) -> Result:
-    def divided(estimate: Measurement) -> Measurement:
-        value, se = mass.estimate
-        return Measurement(float(estimate.value - value), float(np.hypot(estimate.se, se)))
-
-    return replace(
-        result,
-        estimate=divided(result.estimate),
-        estimates={name: divided(value) for name, value in result.estimates.items()},
-        checks=mass.checks + result.checks,
-        running=None if result.running is None else result.running - [0, mass.estimate.value, 0],
-        cautions=mass.cautions + result.cautions,
-    )
-
-
-def _with_places(result: Result, model: CompiledModel) -> Result:
-    """Say where a mode is, by the values that lie furthest from the posterior draws."""
-
-    def where(place: Array) -> str:
-        rng, variables = np.random.default_rng(0), model.layout.variables
-        draws = result.draws.reshape(-1, len(place))
-        points = np.r_[place[None], draws[:: 1 + len(draws) // 200]]
-        found = []
-        for rv, values in zip(variables, evaluate_at(model, variables, points, rng), strict=True):
-            assert values is not None
-            gaps = np.abs(values[0] - values[1:].mean(axis=0)) / (values[1:].std(axis=0) + 1e-300)
-            index = np.unravel_index(np.argmax(gaps), gaps.shape)
-            name = f"{rv.name}[{', '.join(map(str, index))}]" if index else rv.name
-            found.append((float(np.max(gaps)), f"{name} = {values[0][index]:.3g}"))
-        found.sort(reverse=True)
-        return ", near " + " and ".join(text for gap, text in found[:3] if gap >= found[0][0] / 2)
-
-    def placed(check: Check) -> Check:
-        if check.place is None:
-            return check
-        return replace(check, doubt=check.doubt.replace("{where}", where(check.place)))
-
-    attempts = (a._replace(outcome=a.outcome.replace("{where}", "")) for a in result.attempts)
-    return replace(result, checks=tuple(map(placed, result.checks)), attempts=tuple(attempts))
 
 
 def _with_reversed_orders(result: Result, model: CompiledModel) -> Result:

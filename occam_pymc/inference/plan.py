@@ -25,7 +25,9 @@ from occam_pymc.inference.sampling.chains import Chains
 from occam_pymc.inference.sampling.exploration import starting_points
 from occam_pymc.inference.sampling.nuts import DensityAndGradient, sample_nuts
 from occam_pymc.inference.searching import Search
+from occam_pymc.inference.structure.fields import Reduction, can_reduce
 from occam_pymc.inference.structure.symmetries import Group, find_group
+from occam_pymc.reading.protocol import Field
 
 LARGEST_TEMPERED = 150  # SMC's work grows as the cube of the dimension, so NUTS's failure stands.
 FEWEST_FOR_BLOCKS = 500_000  # Evaluations. Refitting a block proposal takes about half of them.
@@ -37,7 +39,8 @@ class Plan(NamedTuple):
     """Where the draws come from, with how much more `care` than usual, and what bridges from them.
 
     A "mixture" is refined with SMC's population. "chains" takes draws as they are. "blocks" takes
-    them as a first guess, and refits a block proposal to its own weighted draws.
+    them as a first guess, and refits a block proposal to its own weighted draws. "field" integrates
+    a Gaussian field out, and follows these plans on what is left.
     """
 
     sampler: str
@@ -50,6 +53,7 @@ class Plan(NamedTuple):
 
 MIXTURES = [Plan("smc", "mixture", care) for care in range(3)]
 TEMPERED_BLOCKS = Plan("smc", "blocks")
+WITHOUT_FIELD = Plan("smc", "field")  # It goes first, if there is a field and there are no blocks.
 # By the first sampler, and by whether the model has blocks.
 PLANS = {
     ("smc", False): [*MIXTURES, TEMPERED_BLOCKS],  # The posterior may show blocks after all.
@@ -67,6 +71,7 @@ class Sources:
     compile: Callable[[Array], DensityAndGradient] | None = None
     gradient: Gradient = lambda meter, points: None
     given: Chains | None = None
+    field: Field | None = None
 
 
 def estimate(
@@ -78,26 +83,34 @@ def estimate(
 ) -> Result:
     """Follow one plan after another until all checks pass. Else the least doubted stands."""
     sources, group, search = sources or Sources(), find_group(meter), Search(rng)
-    plans = _plans(meter, sampler, rng)
+    plans = _plans(meter, sampler, sources.field, rng)
     samples: dict[tuple[str, int], Sample] = {}  # MCMC draws can serve two plans.
+
+    def follow(plan: Plan) -> Result | str:
+        """The plan's result, or why there is no use in measuring one."""
+        if plan == WITHOUT_FIELD:
+            assert sources.field is not None
+            return _without_field(Reduction(sources.field, meter), target_se, rng)
+        if (key := (plan.sampler, plan.care)) not in samples or plan.sampler == "smc":
+            samples[key] = _explore(plan, meter, target_se, group, sources, rng)
+        if plan.proposal == "blocks" and not samples[key].blocks:
+            return "The posterior has no blocks."
+        has_next = plan.proposal == "chains" and plan != plans[-1]
+        doubts = doubts_of(samples[key].checks) if has_next else ()
+        if doubts and not plan.care:  # The next plan mends these very draws.
+            return " ".join(doubts)
+        aim = target_se * (LOOSE_TARGET if doubts else 1)
+        return _measure(plan, samples[key], search, aim, sources, rng)
+
     results, record, last_cost = list[tuple[Plan, Result]](), list[Attempt](), 0
     for plan in plans:
         if results and meter.remaining < 2 * last_cost:
             break
-        before, key = meter.used, (plan.sampler, plan.care)
+        before = meter.used
         try:
-            if plan.sampler == "smc" or key not in samples:
-                samples[key] = _explore(plan, meter, target_se, group, sources, rng)
-            sample = samples[key]
-            is_in_doubt = (
-                plan != plans[-1] and plan.proposal == "chains" and doubts_of(sample.checks)
-            )
-            if (is_in_doubt and not plan.care) or (plan.proposal == "blocks" and not sample.blocks):
-                outcome = " ".join(doubts_of(sample.checks)) or "The posterior has no blocks."
-            else:
-                aim = target_se * (LOOSE_TARGET if is_in_doubt else 1)
-                results.append((plan, result := _measure(plan, sample, search, aim, sources, rng)))
-                outcome = " ".join(result.doubts)
+            found = follow(plan)
+            outcome = found if isinstance(found, str) else " ".join(found.doubts)
+            results += [] if isinstance(found, str) else [(plan, found)]
         except BudgetSpentError:
             outcome = "It needed more than its share of max_evaluations."
         record.append(Attempt(str(plan), meter.used - before, outcome))
@@ -110,7 +123,9 @@ def estimate(
     return replace(best, plan=str(plan), attempts=tuple(record))
 
 
-def _plans(meter: Meter, sampler: str, rng: np.random.Generator) -> Sequence[Plan]:
+def _plans(
+    meter: Meter, sampler: str, field: Field | None, rng: np.random.Generator
+) -> Sequence[Plan]:
     if sampler == "given":
         return PLANS[sampler, False]
     d = meter.target.dimension
@@ -119,7 +134,16 @@ def _plans(meter: Meter, sampler: str, rng: np.random.Generator) -> Sequence[Pla
     can_block &= sampler == "nuts" or meter.remaining >= FEWEST_FOR_BLOCKS
     has_blocks = can_block and bool(blocks_of(meter, starting_points(meter, rng), rng))
     plans = [p for p in PLANS[sampler, has_blocks] if can_block or p.proposal != "blocks"]
-    return [p for p in plans if p.sampler == sampler or d <= LARGEST_TEMPERED]
+    first = [WITHOUT_FIELD] * (not has_blocks and can_reduce(field, meter))
+    return first + [p for p in plans if p.sampler == sampler or d <= LARGEST_TEMPERED]
+
+
+def _without_field(reduction: Reduction, target_se: float, rng: np.random.Generator) -> Result:
+    result = estimate(reduction.meter, target_se, rng)
+    points, check = reduction.completed(result.draws.reshape(-1, result.draws.shape[-1]), rng)
+    checks = [replace(c, place=None, doubt=c.doubt.replace("{where}", "")) for c in result.checks]
+    draws = points.reshape(*result.draws.shape[:2], -1)
+    return replace(result, draws=draws, checks=(*checks, check))
 
 
 def _effort(plan: Plan, meter: Meter, target_se: float) -> Effort:

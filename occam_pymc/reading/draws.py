@@ -30,12 +30,13 @@ class Start:
         layout: Layout,
         priors: Mapping[Variable, Prior],
         potentials: Sequence[Variable],
+        replaces_overflows: bool = True,
     ) -> None:
         self._graph, self._layout, self._priors = graph, layout, priors
         self.stand_ins = [rv for rv in layout.variables if not priors[rv].drawable]
         self._sorted: list[Variable] = []
         self._compile()
-        while (rv := self._first_to_overflow()) is not None:
+        while replaces_overflows and (rv := self._first_to_overflow()) is not None:
             self.stand_ins.append(rv)
             self._compile()
         touched = {rv for potential in potentials for rv in graph.parents(potential)}

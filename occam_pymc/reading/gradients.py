@@ -11,6 +11,7 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs
 
 from occam_pymc.arrays import Array
+from occam_pymc.batching import BatchedFunction
 from occam_pymc.errors import ModelError
 from occam_pymc.reading.compiled import CompiledModel
 from occam_pymc.reading.graph import as_tensor
@@ -18,18 +19,20 @@ from occam_pymc.reading.graph import as_tensor
 
 def _density_and_gradient(model: CompiledModel) -> tuple[Variable, list[Variable]] | None:
     """A flat point, with the log density and its gradient there; None if there is no gradient."""
-    graph, layout = model.graph, model.layout
+    layout = model.layout
     if layout.discrete:
         return None
     point = pt.tensor(shape=(layout.dimension,), dtype="float64")
-    parts = {
-        graph.values[rv]: _shaped(
-            point[span.start : span.stop], layout.shapes[rv], graph.values[rv]
-        )
-        for rv, span in layout.columns.items()
-    }
+    density = _density(model, {rv: point[c.start : c.stop] for rv, c in layout.columns.items()})
+    gradient = _gradient(density, point)
+    return None if gradient is None else (point, [density, gradient])
+
+
+def _density(model: CompiledModel, flat: dict[Variable, Variable]) -> Variable:
+    graph, shapes = model.graph, model.layout.shapes
+    parts = {graph.values[rv]: _shaped(x, shapes[rv], graph.values[rv]) for rv, x in flat.items()}
     terms = [graph.log_terms[term].sum() for term in model.prior_terms + model.likelihood_terms]
-    density = rewrite_graph(
+    return rewrite_graph(
         clone_replace(pt.add(*terms, 0.0), parts, rebuild_strict=False),
         include=(
             "lower_xtensor",
@@ -38,8 +41,11 @@ def _density_and_gradient(model: CompiledModel) -> tuple[Variable, list[Variable
             "local_check_parameter_to_ninf_switch",
         ),
     )
+
+
+def _gradient(density: Variable, point: Variable) -> Variable | None:
     try:
-        return point, [density, pt.grad(density, point)]
+        return pt.grad(density, point)
     except (NotImplementedError, pytensor.gradient.NullTypeGradError):
         return None
 
@@ -59,6 +65,20 @@ def batched_gradient(model: CompiledModel, points: Array) -> Array | None:
         return None
     point, (_, gradient) = built
     return model.graph.function([point], [gradient])([points.T], len(points))[0].T
+
+
+def gradient_function(model: CompiledModel, columns: list[int]) -> BatchedFunction | None:
+    """The gradient in these coordinates alone, from their values and the whole points."""
+    layout, graph = model.layout, model.graph
+    some, point = (pt.tensor(shape=(n,), dtype="float64") for n in (len(columns), layout.dimension))
+    parts = {}
+    for rv, span in layout.columns.items():
+        source, start = (
+            (some, columns.index(span.start)) if span.start in columns else (point, span.start)
+        )
+        parts[rv] = source[start : start + len(span)]
+    gradient = _gradient(_density(model, parts), some)
+    return None if gradient is None else graph.function([some, point], [gradient])
 
 
 def compile_for_nuts(model: CompiledModel, start: Array) -> Callable[[Array], tuple[float, Array]]:

@@ -45,11 +45,10 @@ class Prior:
 
 
 def read_prior(graph: ModelGraph, rv: Variable, shape: tuple[int, ...]) -> Prior:
-    operations, transform = graph.own_operations(rv), graph.transforms[rv]
-    if any(isinstance(op, IMPROPER) for op in operations):
-        return Prior(log_mass=None, drawable=False, flat=True)
-    if any(map(has_users_density, operations)) or _cuts_its_scales(rv):
-        return Prior(log_mass=None, drawable=False)
+    transform = graph.transforms[rv]
+    if not is_written_as_normalised(graph, rv):
+        is_flat = any(isinstance(op, IMPROPER) for op in graph.own_operations(rv))
+        return Prior(log_mass=None, drawable=False, flat=is_flat)
     # The missing part of a vector has its density in the likelihood, not in a term of its own.
     drawable = can_draw(graph, rv) and not isinstance(rv.owner.op, PartialObservedRV)
     if covers_support(parts_of(transform), rv):
@@ -59,6 +58,14 @@ def read_prior(graph: ModelGraph, rv: Variable, shape: tuple[int, ...]) -> Prior
         log_mass = -prod(shape[:-1]) * float(gammaln(shape[-1] + 1))
         return Prior(log_mass, drawable, sorting=sorting)
     return Prior(log_mass=None, drawable=False)
+
+
+def is_written_as_normalised(graph: ModelGraph, rv: Variable) -> bool:
+    """Whether its density is known to integrate to 1 before any transform cuts it down."""
+    is_unknown = (
+        isinstance(op, IMPROPER) or has_users_density(op) for op in graph.own_operations(rv)
+    )
+    return not (any(is_unknown) or _cuts_its_scales(rv))
 
 
 def _cuts_its_scales(rv: Variable) -> bool:

@@ -68,3 +68,15 @@ class Family:
     features: Callable[[Array], Array]
     coefficients: Array
     constants: Array
+
+
+@dataclass(frozen=True)
+class Field:
+    """Coordinates whose posterior is normal given the others, which `hubs` holds with their prior.
+
+    `gradient` gives the log density's slope in those coordinates, or None if it has none.
+    """
+
+    columns: list[int]
+    hubs: Target
+    gradient: Callable[[Array], Array | None]

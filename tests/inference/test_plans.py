@@ -12,7 +12,7 @@ from occam_pymc.inference.meter import BudgetSpentError, Meter
 from occam_pymc.inference.structure.symmetries import find_group, first_fold
 from occam_pymc.reading import Target, compile_model
 from tests.test_evidences import assert_right, coin
-from tests.truth import mirrors
+from tests.truth import fields, mirrors
 from tests.truth.integrals import gaussian
 
 
@@ -117,3 +117,38 @@ def test_a_search_that_the_budget_rules_out_is_skipped_and_that_is_a_doubt():
         result = oc.evidence(coin(), max_evaluations=1000, random_seed=0)
     assert result.checks.loc["modes", "status"] == "skipped"
     assert not result.reliable
+
+
+@pytest.mark.parametrize("name", fields.FIELDS)
+def test_a_gaussian_field_is_integrated_out_and_no_tail_is_lost(name):
+    model, exact, _ = fields.FIELDS[name]()
+    result = oc.evidence(model, random_seed=0)
+    assert_right(result, exact)
+    assert result.plans.index.tolist() == ["smc, field"]
+
+
+def walk(likelihood):
+    y = np.random.default_rng(0).normal(size=12).cumsum()
+    with pm.Model() as model:
+        steps = pm.Normal("steps", 0, pm.Uniform("size", 0.999, 1.001), shape=12)
+        pm.Normal("y", likelihood(steps.cumsum()), observed=y)
+    return model, y
+
+
+def test_the_draws_of_a_field_have_its_posterior_mean_and_covariance():
+    model, y = walk(lambda path: path)
+    draws = oc.evidence(model, random_seed=0).idata["posterior"]["steps"].to_numpy().reshape(-1, 12)
+    sums = np.tril(np.ones((12, 12)))
+    covariance = np.linalg.inv(np.eye(12) + sums.T @ sums)
+    np.testing.assert_allclose(draws.mean(axis=0), covariance @ sums.T @ y, atol=0.08)
+    np.testing.assert_allclose(np.cov(draws.T), covariance, atol=0.08)
+
+
+def test_a_field_that_is_normal_only_where_the_prior_lies_fails_its_check():
+    with pm.Model() as model:
+        steps = pm.Normal("steps", 0, pm.Uniform("size", 0.9, 1.1), shape=12)
+        total = steps.sum()
+        pm.Normal("y", total + pm.math.maximum(total - 50, 0), observed=55.0)
+    result = oc.evidence(model, random_seed=0)
+    assert "not normal" in result.plans.loc["smc, field", "outcome"]
+    assert not result.plans.loc["smc, field", "used"]

@@ -206,3 +206,25 @@ def ordered_by_long_potential():
         pm.Binomial("y", n=9, p=rates[3], observed=5)
     # The fourth largest of twelve uniforms is Beta(9, 4).
     return Case(model, stats.betabinom.logpmf(5, 9, 9, 4), {"potentials": {"order": "prior"}})
+
+
+def ordered_pair_of_unknown_scale():
+    """The prior is a funnel in the ordered coordinates, and most of its mass is in the neck."""
+    with pm.Model() as model:
+        pair = pm.Normal(
+            "pair",
+            [0.0, 1.0],
+            pm.Exponential("s", 1),
+            transform=transforms.ordered,
+        )
+        pm.Normal("y", pair[1] - pair[0], observed=4.0)
+
+    def log_kept(s):
+        return stats.norm.logcdf(1 / (np.sqrt(2) * s)) - s
+
+    def log_joint(s):
+        variance = 1 / (1 / (2 * s**2) + 1)
+        in_order = stats.norm.logcdf(np.sqrt(variance) * (1 / (2 * s**2) + 4))
+        return stats.norm.logpdf(4, 1, np.sqrt(2 * s**2 + 1)) + in_order - s
+
+    return Case(model, log_gauss(log_joint, 0, 40) - log_gauss(log_kept, 0, 40))
