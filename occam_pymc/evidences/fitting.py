@@ -11,18 +11,18 @@ import xarray as xr
 from threadpoolctl import ThreadpoolController
 
 from occam_pymc.arrays import Array
-from occam_pymc.errors import ZeroEvidenceError
+from occam_pymc.errors import ModelError, ZeroEvidenceError
 from occam_pymc.evidences.places import with_places
 from occam_pymc.evidences.prior_mass import estimate_mass, normalised
 from occam_pymc.evidences.prior_routes import PRIOR_ROUTES
 from occam_pymc.evidences.user_draws import read_chains
-from occam_pymc.inference.checks import at_most
-from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.checks import STARVED
+from occam_pymc.inference.meter import BudgetSpentError, Meter
 from occam_pymc.inference.plan import Sources, estimate
 from occam_pymc.inference.reference.replicated_smc import replicated_smc
 from occam_pymc.inference.result import Attempt, Measurement, Result
 from occam_pymc.inference.sampling.chains import Chains
-from occam_pymc.inference.undefined import hidden_share
+from occam_pymc.inference.undefined import PROBING_SHARE, with_undefined_points
 from occam_pymc.options import Options
 from occam_pymc.reading import CompiledModel
 from occam_pymc.reading.fields import find_field
@@ -32,7 +32,6 @@ from occam_pymc.reading.transforms import is_ordered_backwards
 
 LARGEST_SMC_DIMENSION = 60
 MASS_SHARE_OF_ERROR = 0.6
-CHECK_SHARE_OF_BUDGET = 0.05
 CHECKED_BATCH, MOST_CHECKED = 1024, 6
 # PyTensor takes as long for one point as a small fit takes for 200.
 EVALUATIONS_PER_CHECK = 40_000
@@ -89,6 +88,8 @@ def fit_model(
                 fit = _fit(model, options, seed, report, idata)
                 if _is_confirmed(fit):
                     return fit
+            except BudgetSpentError:
+                raise ModelError(f"{model.label} has no estimate: {STARVED}") from None
             except ZeroEvidenceError:
                 if confirmed(model) is model:
                     raise
@@ -130,13 +131,13 @@ def _fit(
         on_prior = meter.on(unknown.prior.target()).part(meter.remaining / 2)
         mass = estimate_mass(unknown, on_prior, MASS_SHARE_OF_ERROR * target_se, rng)
     left = np.sqrt(max(target_se**2 - mass.estimate.se**2, target_se**2 / 4))
-    part = meter.part(meter.remaining * (1 - CHECK_SHARE_OF_BUDGET))
+    part = meter.part(meter.remaining * (1 - PROBING_SHARE))
     try:
         result = _estimate(model, method, options.method != "nuts", given, part, left, rng)
     except ZeroEvidenceError:
         raise _zero_evidence(model, part) from None
     if target.dimension:
-        result = with_places(_with_undefined_points(result, meter, part, rng), model)
+        result = with_places(with_undefined_points(result, meter, part, rng), model)
     result = _with_reversed_orders(normalised(result, mass), model)
     if model.graph.unbatched:
         result = replace(result, cautions=(*result.cautions, UNBATCHED))
@@ -219,21 +220,3 @@ def _with_reversed_orders(result: Result, model: CompiledModel) -> Result:
         if is_ordered_backwards(model.graph.transforms[rv], rv)
     ]
     return replace(result, cautions=(*result.cautions, *cautions))
-
-
-def _with_undefined_points(
-    result: Result, meter: Meter, spent: Meter, rng: np.random.Generator
-) -> Result:
-    """`spent` is the part of `meter` that the estimate took."""
-    counted = f"The density was NaN or +inf at {spent.undefined:,} of {spent.used:,} points"
-    draws = result.draws.reshape(-1, meter.target.dimension)
-    check = at_most(
-        "undefined densities",
-        hidden_share(meter, draws, rng) if spent.undefined else 0.0,
-        max(result.estimate.se, 0.001) / 2,
-        f"{counted}, some of them beside the posterior, and they count as zero. Make the density "
-        "finite there, or -inf if such values are impossible.",
-    )
-    notes = [f"{counted}, all far from the posterior. They count as zero."]
-    notes *= bool(spent.undefined) and not check.doubt
-    return replace(result, checks=(*result.checks, check), notes=(*result.notes, *notes))

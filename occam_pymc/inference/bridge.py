@@ -4,7 +4,7 @@ All it needs is the log weight, log posterior minus log proposal, at draws from 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
@@ -65,6 +65,9 @@ class Bridge:
 def solve_bridge(proposal_side: Array, posterior: PosteriorSide) -> Bridge:
     """`proposal_side` holds the log weights of independent replicates, one in each row."""
     log_odds = np.log(posterior.worth / proposal_side.size)
+    # A starved population can collapse, and its proposal then has no density at some draws.
+    defined = np.nan_to_num(posterior.log_weights, nan=1e300, posinf=1e300, neginf=-1e300)
+    posterior = replace(posterior, log_weights=defined)
     rough = log_mean_exp(proposal_side)
     centre = np.median(posterior.log_weights)
     weights, posterior_weights = (

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from occam_pymc.arrays import Array
-from occam_pymc.errors import ModelError
 from occam_pymc.inference.chain_bridge import Gradient, bridge_from_chains, polish_and_bridge
-from occam_pymc.inference.checks import STARVED, doubts_of
+from occam_pymc.inference.checks import doubts_of
 from occam_pymc.inference.effort import Effort, first_effort
 from occam_pymc.inference.exploring import (
     FEWEST_DIMENSIONS_IN_BLOCKS,
@@ -27,6 +26,7 @@ from occam_pymc.inference.sampling.nuts import DensityAndGradient, sample_nuts
 from occam_pymc.inference.searching import Search
 from occam_pymc.inference.structure.fields import Reduction, can_reduce
 from occam_pymc.inference.structure.symmetries import Group, find_group
+from occam_pymc.inference.undefined import PROBING_SHARE, with_undefined_points
 from occam_pymc.reading.protocol import Field
 
 LARGEST_TEMPERED = 150  # SMC's work grows as the cube of the dimension, so NUTS's failure stands.
@@ -118,7 +118,7 @@ def estimate(
         if not outcome:
             break
     if not results:
-        raise ModelError(STARVED)
+        raise BudgetSpentError
     plan, best = min(results, key=lambda pair: (len(pair[1].doubts), pair[1].estimate.se))
     return replace(best, plan=str(plan), attempts=tuple(record))
 
@@ -139,9 +139,12 @@ def _plans(
 
 
 def _without_field(reduction: Reduction, target_se: float, rng: np.random.Generator) -> Result:
-    result = estimate(reduction.meter, target_se, rng)
+    hubs = reduction.meter
+    part = hubs.part(hubs.remaining * (1 - PROBING_SHARE))
+    result = with_undefined_points(estimate(part, target_se, rng), hubs, part, rng)
     points, check = reduction.completed(result.draws.reshape(-1, result.draws.shape[-1]), rng)
     checks = [replace(c, place=None, doubt=c.doubt.replace("{where}", "")) for c in result.checks]
+    checks[-1] = replace(checks[-1], name="undefined integrals")
     draws = points.reshape(*result.draws.shape[:2], -1)
     return replace(result, draws=draws, checks=(*checks, check))
 
@@ -197,6 +200,7 @@ def _measure(
     elif sample.fold:
         draws = sample.fold.unfolded(draws.reshape(-1, draws.shape[-1]), rng).reshape(draws.shape)
     if sample.fold:
+        result = replace(result, has_mirror_modes=True)
         notes += (
             f"The likelihood is the same under {len(sample.fold.group.maps):,} changes of sign or "
             "of labels. The evidence includes all these mirror modes"

@@ -44,6 +44,7 @@ class Result:
     cautions: tuple[str, ...] = ()
     plan: str = ""
     attempts: tuple[Attempt, ...] = ()
+    has_mirror_modes: bool = False
 
     @property
     def doubts(self) -> tuple[str, ...]:

@@ -1,10 +1,15 @@
 """Could the points where the density is NaN or +inf hide posterior mass?"""
 
+from dataclasses import replace
+
 import numpy as np
 
 from occam_pymc.arrays import Array
+from occam_pymc.inference.checks import at_most
 from occam_pymc.inference.meter import Meter, is_undefined
+from occam_pymc.inference.result import Result
 
+PROBING_SHARE = 0.05  # Of the budget, kept back for this.
 PROBES = 2000
 BISECTIONS = 10
 
@@ -35,3 +40,21 @@ def hidden_share(meter: Meter, draws: Array, rng: np.random.Generator) -> float:
         inside, outside = np.where(hit, inside, middle), np.where(hit, middle, outside)
     drop = meter.evaluate(inside).log_density() - height
     return float(np.exp(np.minimum(drop, 0)).sum() / count)
+
+
+def with_undefined_points(
+    result: Result, meter: Meter, spent: Meter, rng: np.random.Generator
+) -> Result:
+    """`spent` is the part of `meter` that the estimate took."""
+    counted = f"The density was NaN or +inf at {spent.undefined:,} of {spent.used:,} points"
+    draws = result.draws.reshape(-1, meter.target.dimension)
+    check = at_most(
+        "undefined densities",
+        hidden_share(meter, draws, rng) if spent.undefined else 0.0,
+        max(result.estimate.se, 0.001) / 2,
+        f"{counted}, some of them beside the posterior, and they count as zero. Make the density "
+        "finite there, or -inf if such values are impossible.",
+    )
+    notes = [f"{counted}, all far from the posterior. They count as zero."]
+    notes *= bool(spent.undefined) and not check.doubt
+    return replace(result, checks=(*result.checks, check), notes=(*result.notes, *notes))

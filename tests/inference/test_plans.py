@@ -152,3 +152,9 @@ def test_a_field_that_is_normal_only_where_the_prior_lies_fails_its_check():
     result = oc.evidence(model, random_seed=0)
     assert "not normal" in result.plans.loc["smc, field", "outcome"]
     assert not result.plans.loc["smc, field", "used"]
+
+
+@pytest.mark.parametrize("case", [mirrors.separate_components(2), fields.random_walk(30, 0.3)])
+def test_a_population_that_collapses_for_want_of_evaluations_is_unreliable(case):
+    with pytest.warns(oc.EvidenceWarning, match="max_evaluations"):
+        assert not oc.evidence(case.model, max_evaluations=100, random_seed=0).reliable

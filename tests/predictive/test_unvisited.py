@@ -16,6 +16,7 @@ from scipy.special import betaln, gammaln, logsumexp
 import occam_pymc as oc
 from occam_pymc.comparison.predictive import scores
 from tests.truth.integrals import gauss
+from tests.truth.mirrors import separate_components
 
 
 def compared(model, **options):
@@ -243,3 +244,18 @@ def test_switches_that_must_move_in_pairs_are_right():
     terms = stats.norm.logpdf(y[:, None], 8 * (paths.cumsum(axis=0) % 2))
     exact = loo_on_a_grid(terms, stats.bernoulli.logpmf(paths, 0.3).sum(axis=0))
     np.testing.assert_allclose(compared(model).pointwise["m"]["elpd_loo"], exact, atol=0.1)
+
+
+def test_refits_keep_mirror_modes():
+    model = separate_components(2, per_component=3).model
+    y = model.rvs_to_values[model["y"]].data
+    (w, w_weights), (mu, mu_weights) = gauss(0, 1, 2), gauss(-3, 3, 8)
+    each = stats.norm.logpdf(y[:, None], mu, 0.2)
+    first, second = np.log(w)[:, None, None], np.log1p(-w)[:, None, None]
+    terms = np.logaddexp(first + each[:, None, :, None], second + each[:, None, None, :])
+    prior = mu_weights + stats.norm.logpdf(mu, 0, 3)
+    weights = w_weights[:, None, None] + np.add.outer(prior, prior)
+    table = compared(model).pointwise["m"]
+    assert table["refitted"].any()
+    exact = loo_on_a_grid(terms.reshape(6, -1), weights.ravel())
+    np.testing.assert_allclose(table["elpd_loo"], exact, atol=0.1)

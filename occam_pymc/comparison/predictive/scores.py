@@ -23,7 +23,7 @@ from occam_pymc.comparison.predictive.integration import (
 from occam_pymc.comparison.predictive.unvisited import Unvisited
 from occam_pymc.evidences.evidence import Evidence
 from occam_pymc.evidences.fitting import Fit, one_thread
-from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.meter import BudgetSpentError, Meter
 from occam_pymc.inference.plan import estimate
 from occam_pymc.inference.refit import refit
 from occam_pymc.options import derived_seed
@@ -146,14 +146,18 @@ def _refitted(
     can_refit = points.shape[1] <= MAX_REFIT_DIMENSION and not fit.result.doubts
     if can_refit and wanted.sum() <= MAX_REFITS:
         target_se = REFIT_SE / (1 + is_cheap)
+        # Tempering from the draws would lose a mirror mode, or a value that they have never seen.
+        is_one_hill = not (model.layout.discrete or fit.result.has_mirror_modes)
         for group in np.flatnonzero(wanted):
             meter = Meter(model.target(groups[[group]].toarray()[0] == 0), REFIT_BUDGET, report)
-            # The draws are no start for a region, or a discrete value, that they have never seen.
-            without = (
-                estimate(meter, target_se, rng)
-                if scores["blind"].iloc[group] or model.layout.discrete
-                else refit(meter, model.target(), points, target_se, rng)
-            )
+            try:
+                without = (
+                    refit(meter, model.target(), points, target_se, rng)
+                    if is_one_hill and not scores["blind"].iloc[group]
+                    else estimate(meter, target_se, rng)
+                )
+            except BudgetSpentError:
+                continue
             is_good = not without.doubts and without.estimate.se <= REFIT_SE
             if is_good or failed[group]:
                 elpd[group] = fit.result.estimate.value + fit.log_mass - without.estimate.value

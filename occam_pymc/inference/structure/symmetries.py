@@ -22,7 +22,7 @@ from occam_pymc.reading.protocol import Axes, Target
 
 LARGEST_GROUP = 5040  # The labellings of seven components.
 MOST_SUBSETS = 128  # Of variables that change together. The smallest and the whole come first.
-TESTED_POINTS = 32
+TESTED_POINTS, CONFIRMING_POINTS = 32, 2000
 ELEMENTS_AT_ONCE = 2**21
 SHALLOWEST_VALLEY = 2.0  # Modes with less between them are one hill, which a fold would cut.
 
@@ -68,9 +68,11 @@ class Group:
         return bool(np.any(np.median(depths, axis=1) > SHALLOWEST_VALLEY))
 
     def holds_at(self, meter: Meter, draws: Array) -> bool:
-        points = draws[:: 1 + len(draws) // TESTED_POINTS]
+        """Whether the symmetry holds in the posterior. A constraint may break it in a tail."""
+        count = min(CONFIRMING_POINTS, meter.remaining / 16 / len(self.generators))
+        points = draws[:: 1 + int(len(draws) / max(count, 1))]
         whole, likelihood = _invariance(meter, self.axes, points, self.generators)
-        return bool((whole if self.is_exact else whole | likelihood).all())
+        return bool((whole if self.is_exact else likelihood).all())
 
 
 @dataclass(frozen=True)
