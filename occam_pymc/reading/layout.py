@@ -1,6 +1,7 @@
 """Where each variable sits in a flat point."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
 from math import prod
 
@@ -29,16 +30,22 @@ class Layout:
         }
         self.dimension = ends[-1]
         self.discrete = tuple(self.columns_of([rv for rv in variables if is_discrete(rv)]))
+        self._simplexes = [
+            rv for rv in variables if getattr(graph.transforms[rv], "name", "") == "simplex"
+        ]
+
+    @cached_property
+    def axes(self) -> Axes:
         shaped, simplexes = [], list[Array]()
         for rv, span in self.columns.items():
             columns = np.array(span, dtype=int).reshape(self.shapes[rv])
-            if getattr(graph.transforms[rv], "name", "") == "simplex":
+            if rv in self._simplexes:
                 rows = columns.reshape(-1, columns.shape[-1])
                 last = self.dimension + len(simplexes) + np.arange(len(rows))
                 simplexes += list(rows)
                 columns = np.c_[rows, last].reshape(*columns.shape[:-1], -1)
             shaped.append(columns)
-        self.axes = Axes([columns for columns in shaped if columns.size], simplexes)
+        return Axes([columns for columns in shaped if columns.size], simplexes)
 
     def columns_of(self, variables: Sequence[Variable]) -> list[int]:
         return [column for rv in variables for column in self.columns[rv]]

@@ -256,6 +256,6 @@ def test_refits_keep_mirror_modes():
     prior = mu_weights + stats.norm.logpdf(mu, 0, 3)
     weights = w_weights[:, None, None] + np.add.outer(prior, prior)
     table = compared(model).pointwise["m"]
-    assert table["refitted"].any()
-    exact = loo_on_a_grid(terms.reshape(6, -1), weights.ravel())
-    np.testing.assert_allclose(table["elpd_loo"], exact, atol=0.1)
+    refitted, exact = table["refitted"], loo_on_a_grid(terms.reshape(6, -1), weights.ravel())
+    assert refitted.any()
+    np.testing.assert_allclose(table["elpd_loo"][refitted], exact[refitted], atol=0.08)

@@ -122,6 +122,8 @@ def _weighted_scores(
     if model.layout.dimension:
         unvisited = Unvisited(fit, groups, integrated.columns if integrated else [], rng)
         log_mass = unvisited.log_mass(scores["lowest"].to_numpy())
+        if integrated and has_missing_parameters(fit):  # Their density goes with their group's.
+            log_mass[integrated.rows] = -np.inf
         is_missed = log_mass + scores["elpd_loo"] > np.log(UNVISITED_SHARE)
         scores.loc[is_missed, "elpd_loo"] = -np.logaddexp(-scores["elpd_loo"], log_mass)
         scores["blind"] = is_missed | unvisited.bounding()
