@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import occam_pymc as oc
-from occam_pymc.inference import searching
+from occam_pymc.inference import mode_checks
 from occam_pymc.inference.proposals.mixture import fit_mixture
 from tests.test_evidences import assert_right
 from tests.truth.cases import CASES
@@ -156,5 +156,5 @@ def test_a_part_of_the_known_mode_does_not_count_as_a_missed_one(monkeypatch):
         part = draws.points[draws.points[:, 0] > np.median(draws.points[:, 0])]
         return [(fit_mixture(part, np.ones(len(part))), log_evidence)]
 
-    monkeypatch.setattr(searching, "lost_modes", finds_the_known_mode)
+    monkeypatch.setattr(mode_checks, "lost_modes", finds_the_known_mode)
     assert oc.evidence(rates(), idata=exact_draws(), random_seed=0).reliable

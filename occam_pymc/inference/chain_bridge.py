@@ -8,13 +8,13 @@ import numpy as np
 from occam_pymc.arrays import Array, effective_size, normalised, resample
 from occam_pymc.inference.bridge import Bridge, PosteriorSide, bridge_result
 from occam_pymc.inference.effort import CHAINS, first_effort
-from occam_pymc.inference.exploring import Sample
 from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.population_bridge import Weigher, final_proposal
 from occam_pymc.inference.proposals.block_proposal import BlockProposal, fit_blocks
 from occam_pymc.inference.proposals.joint_proposal import JointProposal
 from occam_pymc.inference.proposals.proposal import fit_proposal, has_funnel_shape
 from occam_pymc.inference.result import Result
+from occam_pymc.inference.samples import Sample
 from occam_pymc.inference.sampling.block_modes import Mode
 from occam_pymc.inference.sampling.chains import effective_draws, variance_of_mean
 from occam_pymc.inference.sampling.moves import Sweep

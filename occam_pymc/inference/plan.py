@@ -10,20 +10,20 @@ from occam_pymc.arrays import Array
 from occam_pymc.inference.chain_bridge import Gradient, bridge_from_chains, polish_and_bridge
 from occam_pymc.inference.checks import doubts_of
 from occam_pymc.inference.effort import Effort, first_effort
-from occam_pymc.inference.exploring import (
+from occam_pymc.inference.meter import BudgetSpentError, Meter
+from occam_pymc.inference.mode_checks import ModeChecks
+from occam_pymc.inference.population_bridge import bridge_from_population
+from occam_pymc.inference.result import Attempt, Result
+from occam_pymc.inference.samples import (
     FEWEST_DIMENSIONS_IN_BLOCKS,
     Sample,
     blocks_of,
     by_tempering,
     from_chains,
 )
-from occam_pymc.inference.meter import BudgetSpentError, Meter
-from occam_pymc.inference.population_bridge import bridge_from_population
-from occam_pymc.inference.result import Attempt, Result
 from occam_pymc.inference.sampling.chains import Chains
 from occam_pymc.inference.sampling.exploration import starting_points
 from occam_pymc.inference.sampling.nuts import DensityAndGradient, sample_nuts
-from occam_pymc.inference.searching import Search
 from occam_pymc.inference.structure.fields import Reduction, can_reduce
 from occam_pymc.inference.structure.symmetries import Group, find_group
 from occam_pymc.inference.undefined import PROBING_SHARE, with_undefined_points
@@ -82,7 +82,7 @@ def estimate(
     sources: Sources | None = None,
 ) -> Result:
     """Follow one plan after another until all checks pass. Else the least doubted stands."""
-    sources, group, search = sources or Sources(), find_group(meter), Search(rng)
+    sources, group, search = sources or Sources(), find_group(meter), ModeChecks(rng)
     plans = _plans(meter, sampler, sources.field, rng)
     samples: dict[tuple[str, int], Sample] = {}  # MCMC draws can serve two plans.
 
@@ -177,7 +177,7 @@ def _explore(
 def _measure(
     plan: Plan,
     sample: Sample,
-    search: Search,
+    search: ModeChecks,
     target_se: float,
     sources: Sources,
     rng: np.random.Generator,

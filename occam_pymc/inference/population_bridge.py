@@ -15,13 +15,13 @@ from occam_pymc.inference.bridge import (
 )
 from occam_pymc.inference.checks import at_most
 from occam_pymc.inference.effort import CHAINS, Effort
-from occam_pymc.inference.exploring import Sample
 from occam_pymc.inference.meter import Meter, Particles
 from occam_pymc.inference.proposals.patched_proposal import PatchedProposal
 from occam_pymc.inference.proposals.proposal import Proposal
 from occam_pymc.inference.proposals.refine import Refined, refine
 from occam_pymc.inference.proposals.scouts import patch_gaps
 from occam_pymc.inference.result import Result
+from occam_pymc.inference.samples import Sample
 from occam_pymc.inference.sampling.moves import Sweep, sweep
 from occam_pymc.inference.sampling.smc import drift
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from occam_pymc.arrays import Array
 from occam_pymc.inference.effort import CHAINS, first_effort
-from occam_pymc.inference.exploring import Sample, blocks_of
 from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.plan import estimate
 from occam_pymc.inference.population_bridge import bridge_from_population
 from occam_pymc.inference.result import Result
+from occam_pymc.inference.samples import Sample, blocks_of
 from occam_pymc.inference.sampling.chains import Chains
 from occam_pymc.inference.sampling.moves import Sweep
 from occam_pymc.inference.sampling.smc import temper

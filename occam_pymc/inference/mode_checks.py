@@ -5,10 +5,10 @@ import numpy as np
 from occam_pymc.arrays import Array
 from occam_pymc.inference.checks import STARVED, Check, at_most, skipped
 from occam_pymc.inference.effort import first_effort
-from occam_pymc.inference.exploring import Sample
 from occam_pymc.inference.meter import BudgetSpentError, Meter
 from occam_pymc.inference.proposals.proposal import Proposal, fit_proposal, has_funnel_shape
 from occam_pymc.inference.result import Result
+from occam_pymc.inference.samples import Sample
 from occam_pymc.inference.sampling.block_modes import Mode, search_blocks
 from occam_pymc.inference.sampling.modes import lost_modes, search_cost
 
@@ -21,7 +21,7 @@ MISSED = (
 )
 
 
-class Search:
+class ModeChecks:
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng, self._modes = rng, list[Mode]()
         self._searched: tuple[Sample, list[Mode]] | None = None
