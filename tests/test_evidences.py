@@ -77,7 +77,7 @@ def test_any_beta_binomial_is_right(hits, misses, alpha, beta):
         (hierarchies.correlated_effects, (1.0, 0.03, False), "bridge"),
         (hierarchies.hierarchical_binomial, (300, False), "nuts"),
         (hierarchies.hierarchical_normal, (100, True), "nuts"),
-        (hierarchies.correlated_regression, (100,), "nuts"),
+        (hierarchies.correlated_regression, (100,), "bridge"),  # Its coefficients are a field.
     ],
 )
 def test_large_models_take_the_better_route_and_are_right(build, arguments, method):
@@ -94,6 +94,13 @@ def test_large_models_take_the_better_route_and_are_right(build, arguments, meth
 def test_every_route_follows_the_same_rules_about_priors(name, method):
     model, exact, options = CASES[name]()
     result = oc.evidence(model, method=method, target_se=0.02, random_seed=0, **options)
+    assert_right(result, exact)
+
+
+def test_nuts_measures_a_large_model_without_blocks():
+    model, exact, _ = hierarchies.correlated_regression(100)
+    result = oc.evidence(model, method="nuts", random_seed=0)
+    assert result.plans.index.tolist() == ["nuts+, chains"]
     assert_right(result, exact)
 
 
