@@ -46,12 +46,14 @@ def read_structure(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> S
     nodes = list(toposort(outputs, blockers=inputs))
     position = {variable: index for index, variable in enumerate(inputs)}
     data: list[Variable] = []
+    # Whether -k - 0.3 wraps around depends on rewrites, which must see the constant as PyMC's do.
+    may_wrap = any(getattr(v.type, "dtype", "")[:4] == "uint" for n in nodes for v in n.outputs)
 
     def identify(variables: Sequence[Variable]) -> Iterator[Hashable]:
         for variable in variables:
             if variable in position:
                 yield position[variable]
-            elif (literal := _literal(variable)) is not None:
+            elif (literal := _literal(variable, may_wrap)) is not None:
                 yield literal
             else:
                 position[variable] = len(position)
@@ -71,13 +73,17 @@ def read_structure(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> S
     return Structure(inputs, outputs, data, nodes, tuple(key))
 
 
-def _literal(variable: Variable) -> Hashable | None:
+def _literal(variable: Variable, any_number: bool) -> Hashable | None:
     if not isinstance(variable, Constant):
         return None
     value = variable.data
     if value is None or isinstance(value, np.generic):  # No size, or a bound of a slice.
         return variable.type, repr(value)
-    if isinstance(value, np.ndarray) and value.size == 1 and value.item() in LITERALS:
+    if (
+        isinstance(value, np.ndarray)
+        and value.size == 1
+        and (any_number or value.item() in LITERALS)
+    ):
         return variable.type, value.item()
     return None
 

@@ -63,7 +63,7 @@ OPERATIONS = [
     lambda a, b, rng: pt.imag(a) + pt.angle(b + 0.3j) + abs(a),
     lambda a, b, rng: pt.conj(a) * b,
     lambda a, b, rng: pt.sigmoid(a) + pt.softplus(b),
-    lambda a, b, rng: pt.log1mexp(-0.3 * abs(a) - 0.3) + pt.gammaln(abs(b) + 1.3),
+    lambda a, b, rng: pt.log1mexp(-abs(a) - 0.3) + pt.gammaln(abs(b) + 1.3),
     lambda a, b, rng: pt.sin(a) + pt.sqrt(abs(b)) + pt.sign(a.real),
     lambda a, b, rng: a.real > b.real + 0.123,
     lambda a, b, rng: (a & b) | ~a,

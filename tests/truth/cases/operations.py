@@ -155,3 +155,10 @@ def mixture_of_a_vector_of_uniforms():
 
 def mixture_of_a_vector_of_uniforms_without_a_transform():
     return _two_uniforms(default_transform=None)
+
+
+def potential_that_negates_unsigned_data():
+    k = np.array([1, 2, 3], dtype="uint8")
+    with pm.Model() as model:
+        pm.Potential("y", 0.1 * pm.Normal("a") * (-pm.Data("k", k) - 0.3))
+    return Case(model, (0.1 * (k + 0.3).sum()) ** 2 / 2)
