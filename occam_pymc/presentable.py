@@ -31,7 +31,7 @@ class Presentable:
 
         return as_html(self._report())
 
-    def plot(self, kind: str | None = None, **options: Any) -> "Figure":
+    def plot(self, kind: str | None = None, **options: Any) -> Figure:
         """Draw the result, and return the Matplotlib figure for further editing.
 
         Parameters
@@ -119,7 +119,7 @@ class Presentable:
 
         save(self, path)
 
-    def _report(self) -> "Report":
+    def _report(self) -> Report:
         from occam_pymc.display.catalogue import report_of
 
         return report_of(self)

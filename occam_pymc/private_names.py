@@ -15,7 +15,7 @@ usual_transform = _default_transform
 LOO, WAIC = "loo", "waic"
 
 
-def elpd_data(kind: str, **fields: Any) -> "ELPDData":
+def elpd_data(kind: str, **fields: Any) -> ELPDData:
     """ArviZ's container of scores, which takes its kind from a private class variable."""
     from arviz_stats.utils import ELPDData  # Slow to import.
 

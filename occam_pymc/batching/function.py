@@ -64,7 +64,7 @@ class _Compiled:
         self.times_asked = itertools.count()
         self._selections: dict[tuple[int, ...], _Selection] = {}
 
-    def select(self, chosen: tuple[int, ...]) -> "_Selection":
+    def select(self, chosen: tuple[int, ...]) -> _Selection:
         if chosen not in self._selections:
             self._selections[chosen] = _Selection(self, chosen)
         return self._selections[chosen]
@@ -138,13 +138,13 @@ class BatchedFunction:
         """False once any batch of this structure has been found wrong."""
         return self.unbatched or self._selection.compiled.is_faithful
 
-    def select(self, positions: Sequence[int]) -> "BatchedFunction":
+    def select(self, positions: Sequence[int]) -> BatchedFunction:
         """The function that computes only these outputs."""
         selection = self._selection
         chosen = tuple(selection.chosen[k] for k in positions)
         return replace(self, _selection=selection.compiled.select(chosen))
 
-    def with_data(self, data: Mapping[Variable, Any]) -> "BatchedFunction":
+    def with_data(self, data: Mapping[Variable, Any]) -> BatchedFunction:
         values = {variable: data.get(variable, value) for variable, value in self._data.items()}
         return replace(self, _data=values, _shapes={})
 
@@ -260,7 +260,7 @@ class BatchedFunction:
         return [output[..., order] for output in _joined(parts)]
 
     @cached_property
-    def _each_output(self) -> list["BatchedFunction"]:
+    def _each_output(self) -> list[BatchedFunction]:
         return [self.select([k]) for k in range(len(self._selection.chosen))]
 
     def _no_value(self, count: int) -> list[Array]:

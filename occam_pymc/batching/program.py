@@ -59,7 +59,7 @@ class Program:
         self.batched_outputs = [self._batched[slot] for slot in self._outputs]
         self._later_steps = self._plan_later_runs()
 
-    def bind(self, fixed: Sequence[Any]) -> "Run":
+    def bind(self, fixed: Sequence[Any]) -> Run:
         values = list(self._initial)
         for slot, value in zip(self._fixed_inputs, fixed, strict=True):
             values[slot] = value

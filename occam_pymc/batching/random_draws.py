@@ -47,7 +47,7 @@ def _draws_where_possible(
     count = len(stream.points)
     try:
         return _draws(op, stream.rng, params, (count, *size))
-    except (ValueError, OverflowError, np.linalg.LinAlgError):
+    except ValueError, OverflowError, np.linalg.LinAlgError:
         if count > 1:
             return np.concatenate(
                 [

@@ -42,7 +42,7 @@ class Stream:
     failed: Array
 
     @classmethod
-    def of(cls, rng: np.random.Generator, count: int) -> "Stream":
+    def of(cls, rng: np.random.Generator, count: int) -> Stream:
         return cls(rng, np.arange(count), np.zeros(count, dtype=bool))
 
 

@@ -56,7 +56,7 @@ class CrossValidation(Presentable):
     warnings: tuple[str, ...]
     random_seed: int
 
-    def __getitem__(self, name: str) -> "ELPDDataLOOKFold":
+    def __getitem__(self, name: str) -> ELPDDataLOOKFold:
         from arviz_stats.utils import ELPDDataLOOKFold  # Slow to import.
 
         if name not in self.table.index:
@@ -76,7 +76,7 @@ class CrossValidation(Presentable):
         )
 
     @property
-    def elpd_data(self) -> dict[str, "ELPDDataLOOKFold"]:
+    def elpd_data(self) -> dict[str, ELPDDataLOOKFold]:
         """Every model's `ELPDData`, ready for `az.compare`."""
         return {name: self[name] for name in self.table.index}
 

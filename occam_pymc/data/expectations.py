@@ -106,7 +106,7 @@ def _compile(model: CompiledModel) -> _Means:
         else:
             try:
                 expectation = mean(rv)
-            except (NotImplementedError, UndefinedMomentException):
+            except NotImplementedError, UndefinedMomentException:
                 continue
         (expression,) = graph.substitute([pt.broadcast_to(expectation, shape)], graph.at_values)
         if not generators_of([expression]):

@@ -66,7 +66,7 @@ def read_values(model: CompiledModel, given: Mapping[str, Any], where: str) -> d
         shape = tuple(lengths.tolist())
         try:
             value = np.broadcast_to(np.asarray(given[rv.name], dtype=float), shape)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             value = np.full(shape, np.nan)
         if not np.isfinite(value).all() or (is_discrete(rv) and np.any(value % 1)):
             raise ValueError(

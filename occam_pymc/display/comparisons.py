@@ -68,7 +68,7 @@ def evidence_columns(table: pd.DataFrame) -> dict[str, list[str]]:
     columns = {"Log evidence": with_errors(table["log_evidence"], table["se"], table["reliable"])}
     if len(table) > 1:
         factors = map(from_log, -table["log_bf"])
-        columns["BF against"] = list(map(flagged, factors, reliable_factors(table)))
+        columns["BF against"] = list(map(flagged, factors, reliable_factors(table), strict=True))
     return columns
 
 

@@ -27,7 +27,7 @@ class Table:
         names: Iterable[object],
         columns: Mapping[str, Iterable[str]],
         legend: str = "",
-    ) -> "Table":
+    ) -> Table:
         rows = list(zip(map(label, names), *columns.values(), strict=True))
         return cls(caption, [corner, *columns], rows, legend)
 

@@ -131,10 +131,10 @@ def sensitivity_report(result: Sensitivity) -> Report:
     # An unreliable third model could be the true winner.
     trusted = result.reliable[result.index.isin(table.index)].all(axis=1)
     columns = {
-        "Winner": list(map(flagged, map(label, table["winner"]), trusted)),
+        "Winner": list(map(flagged, map(label, table["winner"]), trusted, strict=True)),
         "Runner-up": list(map(label, table["runner_up"])),
         "Log BF": with_errors(table["log_bf"], table["log_bf_se"], table["reliable"]),
-        "BF": list(map(flagged, map(from_log, table["log_bf"]), table["reliable"])),
+        "BF": list(map(flagged, map(from_log, table["log_bf"]), table["reliable"], strict=True)),
         "Evidence": [
             "tied" if not clear else numbers.strength(factor) if factor > 0 else "against"
             for factor, clear in zip(table["log_bf"], table["clear"], strict=True)

@@ -22,7 +22,7 @@ SHARES = {
 
 def _column(table: pd.DataFrame, name: str, decimals: int = 2) -> list[str]:
     cells = (fixed(value, decimals) for value in table[name])
-    return list(map(flagged, cells, table["reliable"]))
+    return list(map(flagged, cells, table["reliable"], strict=True))
 
 
 def best_fit_report(result: BestFit) -> Report:

@@ -46,7 +46,7 @@ def _density(model: CompiledModel, flat: dict[Variable, Variable]) -> Variable:
 def _gradient(density: Variable, point: Variable) -> Variable | None:
     try:
         return pt.grad(density, point)
-    except (NotImplementedError, pytensor.gradient.NullTypeGradError):
+    except NotImplementedError, pytensor.gradient.NullTypeGradError:
         return None
 
 

@@ -105,7 +105,7 @@ class ModelGraph:
             return shared(responses, shape=kind.shape)
         return kind.make_constant(responses)
 
-    def with_responses(self, responses: Mapping[Variable, Array]) -> "ModelGraph":
+    def with_responses(self, responses: Mapping[Variable, Array]) -> ModelGraph:
         other = copy(self)
         other.data = copy(self.data)
         other.data.update((self.values[rv], array) for rv, array in responses.items())

@@ -110,7 +110,7 @@ class FixedDesign(Job):
             return
         runner, left = Runner(self, cores, len(units)), {unit.position: unit for unit in units}
         needed = [batch for batch in self.batches if any(k in left for k in batch.datasets)]
-        for batches in batched(needed, BATCHES_PER_CORE * runner.n_jobs):
+        for batches in batched(needed, BATCHES_PER_CORE * runner.n_jobs, strict=False):
             known = defaultdict[int, dict[str, Measurement]](dict)
             pools = list(product(self.pooled_models, batches))
             with closing(runner.map(FixedDesign.pool, pools)) as answers:

@@ -151,5 +151,5 @@ def _simulated(job: FixedDesign, sources: list[Source], count: int) -> tuple[lis
     ]
     datasets = {name: np.concatenate([part[name] for part in drawn]) for name in like}
     rows = ({name: array[k] for name, array in datasets.items()} for k in range(n_units))
-    parts = zip(labels, batched(rows, count), strict=True)
+    parts = zip(labels, batched(rows, count, strict=True), strict=True)
     return [unit for label, part in parts for unit in job.add(label, part)], datasets

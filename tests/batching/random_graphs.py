@@ -118,7 +118,7 @@ def random_graph(rng, n_operations=4):
         pair = [pool[-1], pool[rng.integers(len(pool))]][:: rng.choice([1, -1])]
         try:
             result = OPERATIONS[rng.integers(len(OPERATIONS))](*pair, rng)
-        except (TypeError, NotImplementedError, ValueError, OverflowError):  # Not for these dtypes.
+        except TypeError, NotImplementedError, ValueError, OverflowError:  # Not for these dtypes.
             continue
         pool.append(pt.specify_shape(pt.broadcast_to(result, (3, 3)), (3, 3)))
     return inputs, pool[-1]

@@ -27,7 +27,7 @@ def compare_with_pytensor(inputs, output, count, rng):
         try:
             one = pytensor.function(inputs, output, mode=PYTHON, on_unused_input="ignore")
             expected = np.stack([one(*(x[..., k] for x in batch)) for k in range(count)], axis=-1)
-        except (TypeError, NotImplementedError):
+        except TypeError, NotImplementedError:
             return False
     # Past the check, which would put PyTensor's values in the place of wrong ones.
     (result,) = batched_function(inputs, [output], {})._evaluate(batch, count)
@@ -49,7 +49,7 @@ def test_each_operation_equals_pytensor_for_every_dtype(number):
         inputs = [pt.tensor(dtype=dtype, shape=(3, 3)) for _ in range(2)]
         try:
             output = OPERATIONS[number](*inputs, rng)
-        except (TypeError, NotImplementedError, ValueError, OverflowError):
+        except TypeError, NotImplementedError, ValueError, OverflowError:
             continue
         compared += compare_with_pytensor(inputs, output, int(rng.choice([2, 3, 9])), rng)
     assert compared >= 4

@@ -139,7 +139,7 @@ def name_rows(
     ax: Axes, names: Iterable[object], reliable: Iterable[bool], grid: bool = True
 ) -> None:
     """Put one name on each whole number of the y axis, from the top down."""
-    labels = list(map(text, names, reliable))
+    labels = list(map(text, names, reliable, strict=True))
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.grid(False)

@@ -74,7 +74,7 @@ def _name_groups(ax: Axes, reliable: pd.Series, order: str) -> None:
     """Name every group or none: the numbers of a plain axis would be read as their ids."""
     by = canvas.text(tuple(reliable.index.names))
     if len(reliable) <= canvas.MOST_TICKS:
-        canvas.name_columns(ax, list(map(canvas.text, reliable.index, reliable)))
+        canvas.name_columns(ax, list(map(canvas.text, reliable.index, reliable, strict=True)))
         ax.set_xlabel(f"{by}, {order}")
     else:
         ax.set_xticks([])

@@ -81,7 +81,7 @@ def _facets(cells: Cells) -> list[tuple[int, str, pd.DataFrame]]:
         return [(0, "", cells.table)]
     factors = [cells.names[role] for role in roles]
     return [
-        (k, ", ".join(map(_level, factors, levels)), table)
+        (k, ", ".join(map(_level, factors, levels, strict=True)), table)
         for k, (levels, table) in enumerate(cells.table.groupby(roles, observed=True))
     ]
 
