@@ -4,6 +4,8 @@ python -m benchmarks.calibration cases          # every kind of model, 20 seeds
 python -m benchmarks.calibration tables         # FLMP, LIM and TSD, 200 seeds
 python -m benchmarks.calibration fresh          # simulated 2 x J tables
 python -m benchmarks.calibration hierarchies    # 30 to 1,000 parameters
+python -m benchmarks.calibration groups         # 7 tasks under 9 kinds of group, 10 to 1,000 people
+python -m benchmarks.calibration learning       # hierarchical Q-learning, 50 seeds
 python -m benchmarks.calibration adversarial
 python -m benchmarks.calibration fields         # random walks, basis functions, a horseshoe
 python -m benchmarks.calibration mirrors        # mirror modes, and second modes in large models
@@ -24,10 +26,20 @@ from tests.truth import hierarchies
 from tests.truth.adversarial import ADVERSARIAL
 from tests.truth.cases import CASES, Case
 from tests.truth.fields import FIELDS
+from tests.truth.groups import GROUPS
+from tests.truth.learning import LEARNING
 from tests.truth.mirrors import MIRRORS
 from tests.truth.quadrature import TABLES, exact_log_evidence
 
 BUILDERS = {"FLMP": om.flmp, "LIM": om.lim, "TSD": om.tsd}
+SUITES = {
+    "cases": (CASES, 20),
+    "adversarial": (ADVERSARIAL, 20),
+    "mirrors": (MIRRORS, 6),
+    "fields": (FIELDS, 20),
+    "groups": (GROUPS, 5),
+    "learning": (LEARNING, 50),
+}
 EXACT = 1e-9  # A model without parameters has no error, and no z score.
 
 
@@ -53,8 +65,6 @@ def suite(name):
         tables = {key: (table.counts, table.trials) for key, table in TABLES.items()}
     elif name == "fresh":
         tables = {f"simulated {index}": simulated_table(index) for index in range(15)}
-    elif name in ("mirrors", "fields"):
-        return (MIRRORS, 6) if name == "mirrors" else (FIELDS, 20)
     elif name == "hierarchies":
         cases = {
             f"{build.__name__} {size} {'centred' if centred else 'non-centred'}": partial(
@@ -73,7 +83,7 @@ def suite(name):
             cases[f"regression {size}"] = partial(hierarchies.correlated_regression, size)
         return cases, 12
     else:
-        return {"cases": CASES, "adversarial": ADVERSARIAL}[name], 20
+        return SUITES[name]
     cases = {
         f"{rule} {key}": partial(table_case, rule, *table)
         for key, table in tables.items()
@@ -92,9 +102,10 @@ def run_case(name, build, seeds, method):
         rng = np.random.default_rng([seed, *name.encode()])
         result = oc.evidence(model, method=method, random_seed=rng, progressbar=False, **options)
         error, seconds = result.log_evidence - exact, time.process_time() - start
-        plan = result.plans["used"].idxmax()
-        rows.append((name, error, result.se, result.reliable, seconds, plan))
-    return pd.DataFrame(rows, columns=["case", "error", "se", "reliable", "seconds", "plan"])
+        plan, size = result.plans["used"].idxmax(), result._fit.model.layout.dimension
+        rows.append((name, error, result.se, result.reliable, seconds, plan, size))
+    columns = ["case", "error", "se", "reliable", "seconds", "plan", "parameters"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def summary(runs):
@@ -120,10 +131,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument(
-        "suite",
-        choices=["cases", "tables", "fresh", "hierarchies", "adversarial", "mirrors", "fields"],
-    )
+    parser.add_argument("suite", choices=["tables", "fresh", "hierarchies", *SUITES])
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--only", nargs="*", default=[""], help="parts of the names of cases")
     parser.add_argument("--method", default="auto")
@@ -139,7 +147,8 @@ def main():
     )
     table = runs.groupby("case", sort=False).apply(summary)
     table.loc["all"] = summary(runs)
-    for part in (table, runs.groupby("plan").apply(summary)):
+    sizes = pd.cut(runs["parameters"], [-1, 9, 30, 100, 300, np.inf]).array
+    for part in (table, *(runs.groupby(key).apply(summary) for key in ("plan", sizes))):
         print(part.to_string(float_format="{:.4g}".format), end="\n\n")
 
 

@@ -23,6 +23,11 @@ def log_mean_exp(values: Array, axis: int | None = None) -> Any:
         return np.log(np.exp(values - top).mean(axis=axis)) + top.squeeze(axis)
 
 
+def log_normal(values: Any) -> Any:
+    """The standard normal's log density."""
+    return -(values * values + np.log(2 * np.pi)) / 2
+
+
 def normalised(log_weights: Array) -> Array:
     """Weights that sum to 1 along the last axis."""
     weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))

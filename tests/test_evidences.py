@@ -75,8 +75,8 @@ def test_any_beta_binomial_is_right(hits, misses, alpha, beta):
         (hierarchies.hierarchical_normal, (30, False), "bridge"),
         (hierarchies.correlated_effects, (0.1, 1.0, True), "bridge"),
         (hierarchies.correlated_effects, (1.0, 0.03, False), "bridge"),
-        (hierarchies.hierarchical_binomial, (300, False), "nuts"),
-        (hierarchies.hierarchical_normal, (100, True), "nuts"),
+        (hierarchies.hierarchical_binomial, (300, False), "bridge"),
+        (hierarchies.hierarchical_normal, (100, True), "bridge"),
         (hierarchies.correlated_regression, (100,), "bridge"),  # Its coefficients are a field.
     ],
 )

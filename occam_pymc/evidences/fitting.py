@@ -30,7 +30,6 @@ from occam_pymc.reading.gradients import batched_gradient, compile_for_nuts, has
 from occam_pymc.reading.normalisation import unknown_mass
 from occam_pymc.reading.transforms import is_ordered_backwards
 
-LARGEST_SMC_DIMENSION = 60
 MASS_SHARE_OF_ERROR = 0.6
 CHECKED_BATCH, MOST_CHECKED = 1024, 6
 # PyTensor takes as long for one point as a small fit takes for 200.
@@ -122,8 +121,11 @@ def _fit(
 ) -> Fit:
     rng, target = np.random.default_rng(seed), model.target()
     target_se, budget = options.se_for(target.dimension), options.budget_for(target.cost)
-    method, unknown = _method(model, options, idata), unknown_mass(model)
-    meter, given = Meter(target, budget, report), None
+    if idata is not None and options.method not in ("auto", "bridge", "nuts"):
+        raise ValueError(
+            f"method={options.method!r} makes its own draws. Leave out method= or idata=."
+        )
+    meter, given, unknown = Meter(target, budget, report), None, unknown_mass(model)
     if idata is not None and target.dimension:
         given = read_chains(model, idata, meter.part(budget / 2), rng)
     mass = Result(Measurement(0.0, 0.0), {}, np.empty(0))
@@ -133,7 +135,7 @@ def _fit(
     left = np.sqrt(max(target_se**2 - mass.estimate.se**2, target_se**2 / 4))
     part = meter.part(meter.remaining * (1 - PROBING_SHARE))
     try:
-        result = _estimate(model, method, options.method != "nuts", given, part, left, rng)
+        result = _estimate(model, options.method, given, part, left, rng)
     except ZeroEvidenceError:
         raise _zero_evidence(model, part) from None
     if target.dimension:
@@ -154,7 +156,6 @@ def _fit(
 def _estimate(
     model: CompiledModel,
     method: str,
-    may_reduce: bool,
     given: Chains | None,
     meter: Meter,
     target_se: float,
@@ -174,25 +175,12 @@ def _estimate(
     elif method in PRIOR_ROUTES:
         result = PRIOR_ROUTES[method](model, meter, target_se, rng)
     else:
-        sampler = "given" if given else "nuts" if method == "nuts" else "smc"
-        field = find_field(model) if may_reduce and not given else None
-        sources = Sources(partial(compile_for_nuts, model), gradient, given, field)
+        sampler = "given" if given else "smc" if method == "bridge" else method
+        field, can_slide = cache(partial(find_field, model)), partial(has_gradient, model)
+        sources = Sources(partial(compile_for_nuts, model), gradient, given, field, can_slide)
         return estimate(meter, target_se, rng, sampler, sources)
     attempt = Attempt(method, meter.used, " ".join(result.doubts))
     return replace(result, plan=method, attempts=(attempt,))
-
-
-def _method(model: CompiledModel, options: Options, idata: xr.DataTree | None) -> str:
-    if idata is not None:
-        if options.method not in ("auto", "bridge", "nuts"):
-            raise ValueError(
-                f"method={options.method!r} makes its own draws. Leave out method= or idata=."
-            )
-        return "bridge"
-    if options.method != "auto":
-        return options.method
-    is_large = model.layout.dimension > LARGEST_SMC_DIMENSION
-    return "nuts" if is_large and has_gradient(model) else "bridge"
 
 
 def _exact(meter: Meter) -> Result:

@@ -11,13 +11,13 @@ from scipy.optimize import brentq
 
 from occam_pymc.arrays import Array, array_stats, effective_size, log_mean_exp
 from occam_pymc.inference.checks import Check, at_least, at_most, skipped
-from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.meter import BudgetSpentError, Meter
 from occam_pymc.inference.result import Measurement, Result
 from occam_pymc.inference.running import running_estimate
 from occam_pymc.inference.sobol import SobolReplicates
 
 CURE = "Raise max_evaluations, or reparameterise the model."
-REPLICATES = 48
+REPLICATES, FEWEST_REPLICATES = 48, 32  # With fewer, the error bar itself has heavy tails.
 SMALLEST_OVERLAP = 0.003
 LONGEST_HOPELESS_RUN = 300_000
 MAX_REPLICATE_ELEMENTS = 2**19
@@ -132,12 +132,21 @@ def bridge_to_precision(
     affordable = min(meter.remaining / cost, max(LONGEST_HOPELESS_RUN / cost, 4096))
     largest = min(affordable / REPLICATES, MAX_REPLICATE_ELEMENTS / max(dimension, width))
     size = 2 ** int(np.log2(max(1, min(planned / REPLICATES, largest))))
-    sobol = SobolReplicates(dimension, size, rng)
-    per_batch = max(1, max(BATCH_ELEMENTS // max(dimension, width), FEWEST_AT_ONCE) // size)
     more, rows = max(REPLICATES, min(planned / size, 2 * REPLICATES)), []
+    per_batch = max(1, max(BATCH_ELEMENTS // max(dimension, width), FEWEST_AT_ONCE) // size)
+    if meter.target.estimate:  # Each replicate has a call of its own, and that has its price.
+        size = 2 ** round(np.log2(max(1, min(planned / FEWEST_REPLICATES, 8 * largest))))
+        more, per_batch = FEWEST_REPLICATES, 1
+    sobol = SobolReplicates(dimension, size, rng)
     while True:
         more = int(min(more, meter.remaining / cost / size))
-        rows += [weigh(*batch).reshape(-1, size) for batch in sobol.batches(more, per_batch)]
+        try:
+            for batch in sobol.batches(more, per_batch):
+                rows.append(weigh(*batch).reshape(-1, size))
+        except BudgetSpentError:  # The price of an estimated density is not known beforehand.
+            if len(rows) < FEWEST_REPLICATES:
+                raise
+            return solve_bridge(np.concatenate(rows), posterior)
         proposal_side = np.concatenate(rows)
         bridge = solve_bridge(proposal_side, posterior)
         se = bridge.estimate.se

@@ -7,6 +7,7 @@ import numpy as np
 from occam_pymc.inference.meter import Meter
 
 CHAINS = 4  # Populations are multiples of this, so that their draws can be laid out as chains.
+FEWEST_PLANNED = 1536  # Draws of a proposal. Fewer would not show a gap in its tails.
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,12 @@ class Effort:
     def planned_draws(self, needed: float) -> float:
         """Beyond what the target needs, draws are cheap beside the search that came before."""
         return max(
-            needed, float(np.clip(6 * needed, self.proposal_draws / 4, self.proposal_draws)), 1536
+            needed,
+            float(np.clip(6 * needed, self.proposal_draws / 4, self.proposal_draws)),
+            FEWEST_PLANNED,
         )
 
-    def raised(self) -> "Effort":
+    def raised(self) -> Effort:
         return Effort(
             2 * self.prior_draws,
             3 * self.particles,
@@ -40,4 +43,6 @@ def first_effort(meter: Meter, target_se: float) -> Effort:
     scale = max(1 / 8, min(1.0, (0.025 / target_se) ** 2, 2000 / target.cost))
     particles = max(int(1024 * scale), 256, 30 * target.dimension)
     proposal_draws = int(49_152 * min(1.0, (0.01 / target_se) ** 2, 200 / target.cost))
-    return Effort(max(int(8192 * scale), 2 * particles), particles, max(proposal_draws, 1536))
+    return Effort(
+        max(int(8192 * scale), 2 * particles), particles, max(proposal_draws, FEWEST_PLANNED)
+    )

@@ -22,13 +22,13 @@ class Particles:
     def __len__(self) -> int:
         return len(self.points)
 
-    def __getitem__(self, rows: Array | slice) -> "Particles":
+    def __getitem__(self, rows: Array | slice) -> Particles:
         return Particles(self.points[rows], self.log_prior[rows], self.log_likelihood[rows])
 
     def log_density(self, temperature: float = 1.0) -> Array:
         return self.log_prior + temperature * self.log_likelihood
 
-    def where(self, replaced: Array, other: "Particles") -> "Particles":
+    def where(self, replaced: Array, other: Particles) -> Particles:
         return Particles(
             np.where(replaced[:, None], other.points, self.points),
             np.where(replaced, other.log_prior, self.log_prior),
@@ -56,7 +56,7 @@ class Meter:
         target: Target,
         budget: float,
         report: Callable[[int], None] = lambda count: None,
-        whole: "Meter | None" = None,
+        whole: Meter | None = None,
     ) -> None:
         self.target, self.budget, self.report, self._whole = target, budget, report, whole
         self.used = 0
@@ -71,11 +71,11 @@ class Meter:
         """The evaluations of the whole job that this meter is a part of."""
         return self._whole.total if self._whole else self.used
 
-    def part(self, budget: float) -> "Meter":
+    def part(self, budget: float) -> Meter:
         """A meter whose evaluations count here too."""
         return Meter(self.target, budget, whole=self)
 
-    def on(self, target: Target) -> "Meter":
+    def on(self, target: Target) -> Meter:
         """Another target, on this budget."""
         return Meter(target, self.remaining, whole=self)
 

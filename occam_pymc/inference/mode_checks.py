@@ -9,7 +9,7 @@ from occam_pymc.inference.meter import BudgetSpentError, Meter
 from occam_pymc.inference.proposals.proposal import Proposal, fit_proposal, has_funnel_shape
 from occam_pymc.inference.result import Result
 from occam_pymc.inference.samples import Sample
-from occam_pymc.inference.sampling.block_modes import Mode, search_blocks
+from occam_pymc.inference.sampling.hub_modes import Mode, is_outside, search_hubs
 from occam_pymc.inference.sampling.modes import lost_modes, search_cost
 
 LARGEST_SEARCHED_WHOLE = 150  # Above this, a Gaussian fitted to the draws is too rough a guide.
@@ -24,25 +24,13 @@ MISSED = (
 class ModeChecks:
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng, self._modes = rng, list[Mode]()
-        self._searched: tuple[Sample, list[Mode]] | None = None
-
-    def in_blocks(self, sample: Sample) -> list[Mode]:
-        """The modes that this sample misses. Each sample is searched once."""
-        if self._searched is None or self._searched[0] is not sample:
-            is_large = sample.blocks or sample.meter.target.dimension > LARGEST_SEARCHED_WHOLE
-            points = sample.chains.points
-            found = (
-                search_blocks(sample.meter, points, sample.blocks, self._rng) if is_large else []
-            )
-            self._searched, self._modes = (sample, found), self._modes + found
-        return self._searched[1]
 
     def reserve(self, sample: Sample) -> float:
         """The evaluations that `checks` may need."""
         meter = sample.meter
         count = _prior_draws(meter)
         most = count + search_cost(count, meter.target.dimension)
-        return min(most, meter.remaining / 2) * _needs_whole_search(sample)
+        return min(most, meter.remaining / 2) * (sample.lost is None)
 
     def checks(self, sample: Sample, result: Result, is_retry: bool) -> list[Check]:
         checks = [] if sample.smc is None else [_against_smc(sample, result, is_retry)]
@@ -51,9 +39,9 @@ class ModeChecks:
         points, fold = result.draws.reshape(-1, result.draws.shape[-1]), sample.fold
         known = [m._replace(draws=fold.folded(m.draws)) if fold else m for m in self._modes]
         missed = [mode for mode in known if not mode.is_among(points)]
-        if _needs_whole_search(sample):
+        if sample.lost is None:
             try:
-                found = _in_the_whole(sample.meter, points, result.estimate.value, self._rng)
+                found = _search(sample.meter, points, result.estimate.value, self._rng)
             except BudgetSpentError:
                 return [*checks, skipped("modes", STARVED)]
             missed, self._modes = missed + found, self._modes + found
@@ -62,20 +50,24 @@ class ModeChecks:
         return [*checks, at_most("modes", sum(m.odds for m in missed), limit, MISSED, place)]
 
 
-def _needs_whole_search(sample: Sample) -> bool:
-    """SMC has had its search already. Blocks have theirs, but a mode may span a few of them."""
-    d = sample.meter.target.dimension
-    return sample.smc is None and d <= LARGEST_SEARCHED_WHOLE / (2.5 if sample.blocks else 1)
+def unvisited(given: Array, draws: Array) -> Check:
+    """The share of our own `draws` that lies far from all of the `given` ones."""
+    strays = is_outside(draws, given)
+    worst = strays[:, strays.sum(axis=0).argmax()]
+    place = np.median(draws[worst], axis=0) if worst.any() else None
+    return at_most("reach of the given draws", worst.mean(), 0.05, MISSED, place)
 
 
 def _prior_draws(meter: Meter) -> int:
     return int(min(first_effort(meter, 0.01).prior_draws, meter.budget / 20))
 
 
-def _in_the_whole(
+def _search(
     meter: Meter, points: Array, log_evidence: float, rng: np.random.Generator
 ) -> list[Mode]:
     """Chains that all sit in one mode agree with each other, and with the bridge."""
+    if meter.target.dimension > LARGEST_SEARCHED_WHOLE:
+        return search_hubs(meter, points, rng) if meter.target.hubs else []
     target, draws = meter.target, meter.evaluate(points[:: 1 + len(points) // 2001])
     proposal = fit_proposal(
         target, draws.points, np.ones(len(draws)), 4, funnel=has_funnel_shape(target)
@@ -96,11 +88,10 @@ def _against_smc(sample: Sample, result: Result, is_retry: bool) -> Check:
     """SMC's own error is rough, and it falls short in funnels and where it has lost a mode."""
     assert sample.smc is not None
     smc, bridge = sample.smc, result.estimate
-    may_be_short = sample.blocks or sample.lost or is_retry
+    may_be_short = sample.lost or is_retry
     gap = smc.value - bridge.value if may_be_short else abs(smc.value - bridge.value)
     doubt = (
         f"SMC ({smc.value:.2f}) and bridge sampling ({bridge.value:.2f}) disagree, so one of "
         "them misses part of the posterior. Raise max_evaluations, or reparameterise."
     )
-    slack = 0.2 if sample.blocks else 0.1
-    return at_most("agreement with SMC", gap, 4 * np.hypot(smc.se, bridge.se) + slack, doubt)
+    return at_most("agreement with SMC", gap, 4 * np.hypot(smc.se, bridge.se) + 0.1, doubt)

@@ -1,46 +1,44 @@
 """The only place that chooses a method, and tries another when a check fails."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from occam_pymc.arrays import Array
-from occam_pymc.inference.chain_bridge import Gradient, bridge_from_chains, polish_and_bridge
-from occam_pymc.inference.checks import doubts_of
+from occam_pymc.inference.chain_bridge import Gradient, bridge_from_chains
+from occam_pymc.inference.checks import Check, doubts_of
 from occam_pymc.inference.effort import Effort, first_effort
+from occam_pymc.inference.hub_bridge import bridge_on_hubs
 from occam_pymc.inference.meter import BudgetSpentError, Meter
-from occam_pymc.inference.mode_checks import ModeChecks
+from occam_pymc.inference.mode_checks import ModeChecks, unvisited
 from occam_pymc.inference.population_bridge import bridge_from_population
 from occam_pymc.inference.result import Attempt, Result
-from occam_pymc.inference.samples import (
-    FEWEST_DIMENSIONS_IN_BLOCKS,
-    Sample,
-    blocks_of,
-    by_tempering,
-    from_chains,
-)
+from occam_pymc.inference.samples import Sample, by_tempering, from_chains
 from occam_pymc.inference.sampling.chains import Chains
 from occam_pymc.inference.sampling.exploration import starting_points
 from occam_pymc.inference.sampling.nuts import DensityAndGradient, sample_nuts
 from occam_pymc.inference.structure.fields import Reduction, can_reduce
+from occam_pymc.inference.structure.hierarchy import Hierarchy, find_hierarchy
 from occam_pymc.inference.structure.symmetries import Group, find_group
 from occam_pymc.inference.undefined import PROBING_SHARE, with_undefined_points
 from occam_pymc.reading.protocol import Field
 
+TINY = 12  # Parameters. Up to here, a mixture follows the funnels of a hierarchy by itself.
+SMALL = 60  # With more, NUTS is quicker than SMC.
 LARGEST_TEMPERED = 150  # SMC's work grows as the cube of the dimension, so NUTS's failure stands.
-FEWEST_FOR_BLOCKS = 500_000  # Evaluations. Refitting a block proposal takes about half of them.
-FEWEST_FOR_NUTS = 50_000  # With fewer evaluations, it cannot even warm up.
+MOST_SHARED = 24  # With more hubs in the likelihood, SMC on the hubs is slower than NUTS on all.
+FEWEST_EVALUATIONS = 50_000  # With fewer, NUTS cannot warm up, nor can blocks be fitted.
 LOOSE_TARGET = 5  # Times `target_se`, for draws that are in doubt and have a plan to follow them.
 
 
 class Plan(NamedTuple):
     """Where the draws come from, with how much more `care` than usual, and what bridges from them.
 
-    A "mixture" is refined with SMC's population. "chains" takes draws as they are. "blocks" takes
-    them as a first guess, and refits a block proposal to its own weighted draws. "field" integrates
-    a Gaussian field out, and follows these plans on what is left.
+    A "mixture" is refined with SMC's population, and "chains" takes draws as they are. "blocks"
+    and "field" integrate those out, and treat the hubs that are left as a small model.
     """
 
     sampler: str
@@ -52,15 +50,13 @@ class Plan(NamedTuple):
 
 
 MIXTURES = [Plan("smc", "mixture", care) for care in range(3)]
-TEMPERED_BLOCKS = Plan("smc", "blocks")
-WITHOUT_FIELD = Plan("smc", "field")  # It goes first, if there is a field and there are no blocks.
-# By the first sampler, and by whether the model has blocks.
+CHAINS = [Plan("nuts", "chains", care) for care in (1, 2)]
+FIELD, BLOCKS, NUTS_BLOCKS = Plan("smc", "field"), Plan("smc", "blocks"), Plan("nuts", "blocks")
+# By the sampler that suits the whole model. Plans that do not apply to it are passed over.
 PLANS = {
-    ("smc", False): [*MIXTURES, TEMPERED_BLOCKS],  # The posterior may show blocks after all.
-    ("smc", True): [TEMPERED_BLOCKS, *MIXTURES],
-    ("nuts", False): [Plan("nuts", "chains", 1), Plan("nuts", "chains", 2), MIXTURES[0]],
-    ("nuts", True): [Plan("nuts", "chains"), Plan("nuts", "blocks"), TEMPERED_BLOCKS],
-    ("given", False): [Plan("given", "chains")],
+    "smc": [BLOCKS, FIELD, MIXTURES[0], BLOCKS, *MIXTURES[1:]],  # A tiny model skips the first.
+    "nuts": [FIELD, NUTS_BLOCKS, *CHAINS, BLOCKS, MIXTURES[0]],
+    "given": [Plan("given", "blocks"), Plan("given", "chains")],
 }
 
 
@@ -71,7 +67,8 @@ class Sources:
     compile: Callable[[Array], DensityAndGradient] | None = None
     gradient: Gradient = lambda meter, points: None
     given: Chains | None = None
-    field: Field | None = None
+    field: Callable[[], Field | None] = lambda: None
+    has_gradient: Callable[[], bool] = lambda: False
 
 
 def estimate(
@@ -83,38 +80,38 @@ def estimate(
 ) -> Result:
     """Follow one plan after another until all checks pass. Else the least doubted stands."""
     sources, group, search = sources or Sources(), find_group(meter), ModeChecks(rng)
-    plans = _plans(meter, sampler, sources.field, rng)
-    samples: dict[tuple[str, int], Sample] = {}  # MCMC draws can serve two plans.
+    is_rich = meter.remaining >= FEWEST_EVALUATIONS
+    given = sources.given.points if sources.given else None
+    hierarchy = cache(lambda: find_hierarchy(meter, given, rng) if is_rich else None)
 
-    def follow(plan: Plan) -> Result | str:
-        """The plan's result, or why there is no use in measuring one."""
-        if plan == WITHOUT_FIELD:
-            assert sources.field is not None
-            return _without_field(Reduction(sources.field, meter), target_se, rng)
-        if (key := (plan.sampler, plan.care)) not in samples or plan.sampler == "smc":
-            samples[key] = _explore(plan, meter, target_se, group, sources, rng)
-        if plan.proposal == "blocks" and not samples[key].blocks:
-            return "The posterior has no blocks."
-        has_next = plan.proposal == "chains" and plan != plans[-1]
-        doubts = doubts_of(samples[key].checks) if has_next else ()
-        if doubts and not plan.care:  # The next plan mends these very draws.
-            return " ".join(doubts)
-        aim = target_se * (LOOSE_TARGET if doubts else 1)
-        return _measure(plan, samples[key], search, aim, sources, rng)
+    def follow(plan: Plan) -> Result:
+        if plan == FIELD:
+            return _without_field(sources.field(), meter, target_se, rng)
+        sample = None if plan == BLOCKS else _explore(plan, meter, target_se, group, sources, rng)
+        if plan.proposal == "blocks":
+            # Posterior draws may show a structure that draws of the prior did not.
+            draws = sample.chains.points if sample and not sources.given else None
+            found = (draws is not None and find_hierarchy(meter, draws, rng)) or hierarchy()
+            assert found is not None
+            result, sample = _without_blocks(found, sample, group, sources, target_se, rng)
+        else:
+            assert sample is not None
+            is_doubted = plan in CHAINS[:-1] and doubts_of(sample.checks)
+            aim = target_se * (LOOSE_TARGET if is_doubted else 1)
+            result = _bridged(plan, sample, search.reserve(sample), aim, sources, rng)
+        return _finished(result, sample, search.checks(sample, result, plan.care > 0), sources, rng)
 
     results, record, last_cost = list[tuple[Plan, Result]](), list[Attempt](), 0
-    for plan in plans:
+    for plan in _plans(meter, sampler, hierarchy, sources):
         if results and meter.remaining < 2 * last_cost:
             break
         before = meter.used
         try:
-            found = follow(plan)
-            outcome = found if isinstance(found, str) else " ".join(found.doubts)
-            results += [] if isinstance(found, str) else [(plan, found)]
+            results.append((plan, follow(plan)))
+            outcome = " ".join(results[-1][1].doubts)
         except BudgetSpentError:
             outcome = "It needed more than its share of max_evaluations."
-        record.append(Attempt(str(plan), meter.used - before, outcome))
-        last_cost = meter.used - before
+        record.append(Attempt(str(plan), last_cost := meter.used - before, outcome))
         if not outcome:
             break
     if not results:
@@ -124,22 +121,57 @@ def estimate(
 
 
 def _plans(
-    meter: Meter, sampler: str, field: Field | None, rng: np.random.Generator
-) -> Sequence[Plan]:
-    if sampler == "given":
-        return PLANS[sampler, False]
-    d = meter.target.dimension
-    sampler = sampler if meter.remaining >= FEWEST_FOR_NUTS else "smc"
-    can_block = d >= FEWEST_DIMENSIONS_IN_BLOCKS and not meter.target.discrete
-    can_block &= sampler == "nuts" or meter.remaining >= FEWEST_FOR_BLOCKS
-    has_blocks = can_block and bool(blocks_of(meter, starting_points(meter, rng), rng))
-    plans = [p for p in PLANS[sampler, has_blocks] if can_block or p.proposal != "blocks"]
-    first = [WITHOUT_FIELD] * (not has_blocks and can_reduce(field, meter))
-    return first + [p for p in plans if p.sampler == sampler or d <= LARGEST_TEMPERED]
+    meter: Meter, asked: str, hierarchy: Callable[[], Hierarchy | None], sources: Sources
+) -> Iterator[Plan]:
+    """Blocks, a field or a gradient are looked for only when their turn comes."""
+    d, passed = meter.target.dimension, list[Plan]()
+    found = hierarchy() if d > TINY else None
+    if asked == "auto" and found and len(found.shared) <= MOST_SHARED:
+        passed.append(BLOCKS)
+        yield BLOCKS
+    sampler = "given" if asked == "given" else "smc"
+    if asked == "nuts" or (asked == "auto" and d > SMALL and sources.has_gradient()):
+        sampler = "nuts" if meter.remaining >= FEWEST_EVALUATIONS else "smc"
+    for plan in PLANS[sampler]:
+        if plan == FIELD:
+            applies = asked != "nuts" and can_reduce(sources.field(), meter)
+        elif plan.proposal == "blocks":
+            applies = bool(found or (plan in passed and hierarchy()))
+        else:
+            applies = plan.sampler == sampler or d <= LARGEST_TEMPERED
+        if applies and not (found and plan in passed):
+            yield plan
+        passed.append(plan)
 
 
-def _without_field(reduction: Reduction, target_se: float, rng: np.random.Generator) -> Result:
-    hubs = reduction.meter
+def _without_blocks(
+    hierarchy: Hierarchy,
+    start: Sample | None,
+    group: Group | None,
+    sources: Sources,
+    target_se: float,
+    rng: np.random.Generator,
+) -> tuple[Result, Sample]:
+    """A sampler's draws are only a first guess here, but the user keeps theirs."""
+    meter, draws = hierarchy.meter, start.chains.points if start else None
+    result, fold = bridge_on_hubs(hierarchy, draws, group, target_se, rng)
+    points = result.draws.reshape(-1, meter.target.dimension)
+    if start and sources.given:
+        reach = unvisited(
+            fold.folded(start.chains.points) if fold else sources.given.points, points
+        )
+        result = replace(result, checks=(*start.checks, reach, *result.checks))
+    # The hubs' search cannot see a mode where shared hubs need quite other blocks.
+    lost = None if hierarchy.shared and meter.target.dimension <= SMALL else 0.0
+    meter = meter.on(fold.target) if fold else meter
+    return result, Sample(meter, Chains(result.draws), fold, (), lost=lost)
+
+
+def _without_field(
+    field: Field | None, meter: Meter, target_se: float, rng: np.random.Generator
+) -> Result:
+    assert field is not None
+    hubs = (reduction := Reduction(field, meter)).meter
     part = hubs.part(hubs.remaining * (1 - PROBING_SHARE))
     result = with_undefined_points(estimate(part, target_se, rng), hubs, part, rng)
     points, check = reduction.completed(result.draws.reshape(-1, result.draws.shape[-1]), rng)
@@ -153,7 +185,7 @@ def _effort(plan: Plan, meter: Meter, target_se: float) -> Effort:
     effort = first_effort(meter, target_se)
     for _ in range(plan.care):
         effort = effort.raised()
-    return replace(effort, growth=1) if plan.proposal == "blocks" else effort
+    return effort
 
 
 def _explore(
@@ -165,8 +197,7 @@ def _explore(
     rng: np.random.Generator,
 ) -> Sample:
     if plan.sampler == "smc":
-        effort = _effort(plan, meter, target_se)
-        return by_tempering(meter, effort, group, plan.proposal == "blocks", rng)
+        return by_tempering(meter, _effort(plan, meter, target_se), group, rng)
     if (chains := sources.given) is None:
         assert sources.compile is not None
         starts = starting_points(meter, rng)
@@ -174,26 +205,24 @@ def _explore(
     return from_chains(meter, chains, group, rng)
 
 
-def _measure(
+def _bridged(
     plan: Plan,
     sample: Sample,
-    search: ModeChecks,
+    reserve: float,
     target_se: float,
     sources: Sources,
     rng: np.random.Generator,
 ) -> Result:
-    """Search, adapt a proposal, bridge and check. The result's draws are of the whole posterior."""
-    modes = search.in_blocks(sample) if plan.proposal != "mixture" else []
-    meter = sample.meter.part(sample.meter.remaining - search.reserve(sample))
-    if plan.proposal == "mixture":
-        result = bridge_from_population(
-            meter, sample, _effort(plan, meter, target_se), target_se, rng
-        )
-    elif plan.proposal == "blocks":
-        result = polish_and_bridge(meter, sample, modes, target_se, rng)
-    else:
-        result = bridge_from_chains(meter, sample, sources.gradient, target_se, rng)
-    checks = search.checks(sample, result, is_retry=plan.care > 0)
+    meter = sample.meter.part(sample.meter.remaining - reserve)
+    if plan.proposal == "chains":
+        return bridge_from_chains(meter, sample, sources.gradient, target_se, rng)
+    return bridge_from_population(meter, sample, _effort(plan, meter, target_se), target_se, rng)
+
+
+def _finished(
+    result: Result, sample: Sample, checks: list[Check], sources: Sources, rng: np.random.Generator
+) -> Result:
+    """With draws of the whole posterior, and what there is to know about them."""
     draws, notes = result.draws, result.notes
     if sources.given:
         draws = sources.given.draws
@@ -210,7 +239,7 @@ def _measure(
                 else ", and so do the draws."
             ),
         )
-    if sample.lost > 0.01:
+    if (sample.lost or 0) > 0.01:
         notes += (
             "A separate search found a mode that SMC had missed. The evidence includes it, and "
             "SMC's own estimate does not.",

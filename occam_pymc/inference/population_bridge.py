@@ -38,9 +38,16 @@ class Weigher:
         self.log_weights: list[Array] = []
 
     def __call__(self, uniforms: Array, normals: Array) -> Array:
-        draws, log_weights = self._meter.weigh(*self._proposal.draw(uniforms, normals, self._rng))
+        points, log_proposal = self._proposal.draw(uniforms, normals, self._rng)
+        if estimate := self._meter.target.estimate:
+            self._meter.charge(len(points))
+            log_weights = np.nan_to_num(
+                estimate(points) - log_proposal, nan=-np.inf, neginf=-np.inf
+            )
+        else:
+            log_weights = self._meter.weigh(points, log_proposal)[1]
         if sum(map(len, self.points)) < REMEMBERED_DRAWS:
-            self.points.append(draws.points)
+            self.points.append(points)
             self.log_weights.append(log_weights)
         return log_weights
 
@@ -57,7 +64,8 @@ class Weigher:
     def resampled(self, count: int) -> Array | None:
         """Posterior draws, if the weights are worth about that many. Repeats stay side by side."""
         log_weights = np.concatenate(self.log_weights)
-        if effective_size(log_weights) < 0.7 * count:
+        # The only other draws are the particles, and those follow no estimated density exactly.
+        if effective_size(log_weights) < (0.1 if self._meter.target.estimate else 0.7) * count:
             return None
         order = self._rng.permutation(len(log_weights))
         return np.concatenate(self.points)[order[resample(log_weights[order], count, self._rng)]]

@@ -7,13 +7,14 @@ import numpy as np
 from occam_pymc.arrays import Array
 from occam_pymc.inference.effort import CHAINS, first_effort
 from occam_pymc.inference.meter import Meter
-from occam_pymc.inference.plan import estimate
+from occam_pymc.inference.plan import TINY, estimate
 from occam_pymc.inference.population_bridge import bridge_from_population
 from occam_pymc.inference.result import Result
-from occam_pymc.inference.samples import Sample, blocks_of
+from occam_pymc.inference.samples import Sample
 from occam_pymc.inference.sampling.chains import Chains
 from occam_pymc.inference.sampling.moves import Sweep
 from occam_pymc.inference.sampling.smc import temper
+from occam_pymc.inference.structure.blocks import find_blocks
 from occam_pymc.reading.protocol import Target
 
 
@@ -21,7 +22,7 @@ def refit(
     meter: Meter, known: Target, draws: Array, target_se: float, rng: np.random.Generator
 ) -> Result:
     """Temper from `draws` of the `known` posterior to the meter's, and bridge there."""
-    if blocks_of(meter, draws, rng):  # Its funnels need the plans for hierarchies.
+    if meter.target.dimension > TINY and find_blocks(meter, draws, rng):  # It may have funnels.
         return estimate(meter, target_se, rng)
 
     def path(points: Array) -> tuple[Array, Array]:
@@ -35,5 +36,5 @@ def refit(
     tempering = temper(along, start, count, effort.care, rng)
     population = Sweep(meter.evaluate(tempering.last.particles.points))
     chains = Chains(population.particles.points[None])
-    sample = Sample(meter, chains, None, None, (), population, tempering.proposal)
+    sample = Sample(meter, chains, None, (), population, tempering.proposal)
     return bridge_from_population(meter, sample, effort, target_se, rng)

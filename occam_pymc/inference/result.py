@@ -12,7 +12,7 @@ class Measurement(NamedTuple):
     value: float
     se: float
 
-    def disagrees_with(self, other: "Measurement", errors: float, slack: float = 0.0) -> bool:
+    def disagrees_with(self, other: Measurement, errors: float, slack: float = 0.0) -> bool:
         return (
             not abs(self.value - other.value) <= errors * (self.se**2 + other.se**2) ** 0.5 + slack
         )

@@ -13,60 +13,49 @@ from occam_pymc.inference.result import Measurement
 from occam_pymc.inference.sampling.chains import Chains
 from occam_pymc.inference.sampling.exploration import explore, find_lost_modes, search_prior
 from occam_pymc.inference.sampling.moves import Sweep
-from occam_pymc.inference.structure.blocks import Blocks, factorises, find_blocks
 from occam_pymc.inference.structure.symmetries import Fold, Group, first_fold
-
-FEWEST_DIMENSIONS_IN_BLOCKS = 13  # Below this, a mixture follows a hierarchy's funnels by itself.
 
 
 @dataclass(frozen=True)
 class Sample:
     """Draws of the meter's target, which is folded if `fold` is given.
 
-    The rest comes from SMC alone: its last state, its estimate, and the share that it had lost.
+    The rest comes from SMC alone: its last state, its estimate, and the share that a search found
+    it to have lost.
     """
 
     meter: Meter
     chains: Chains
-    blocks: Blocks | None
     fold: Fold | None
     checks: tuple[Check, ...]
     population: Sweep | None = None
     proposal: Proposal | None = None
     smc: Measurement | None = None
-    lost: float = 0.0
-
-
-def blocks_of(meter: Meter, points: Array, rng: np.random.Generator) -> Blocks | None:
-    is_large = meter.target.dimension >= FEWEST_DIMENSIONS_IN_BLOCKS
-    return find_blocks(meter, points, rng) if is_large else None
+    lost: float | None = None
 
 
 def from_chains(
     meter: Meter, chains: Chains, group: Group | None, rng: np.random.Generator
 ) -> Sample:
     """Chains that sit in mirror modes agree once they are folded."""
-    blocks = blocks_of(meter, chains.points, rng)
-    if group and group.holds_at(meter, chains.points):
-        fold, blocks = _fold_for(meter, group, chains.points, blocks, rng)
-        if fold:
-            chains = replace(chains, draws=fold.folded(chains.points).reshape(chains.draws.shape))
-            return Sample(meter.on(fold.target), chains, blocks, fold, chains.checks())
-    return Sample(meter, chains, blocks, None, chains.checks())
+    is_symmetric = group and group.holds_at(meter, chains.points)
+    if group and is_symmetric and (fold := _fold_for(meter, group, chains.points)):
+        chains = replace(chains, draws=fold.folded(chains.points).reshape(chains.draws.shape))
+        return Sample(meter.on(fold.target), chains, fold, chains.checks())
+    return Sample(meter, chains, None, chains.checks())
 
 
 def by_tempering(
-    meter: Meter, effort: Effort, group: Group | None, in_blocks: bool, rng: np.random.Generator
+    meter: Meter, effort: Effort, group: Group | None, rng: np.random.Generator
 ) -> Sample:
     """SMC from the prior, and a search for the modes that it lost."""
     first = first_fold(group, meter.target) if group else None
     tempering, prior_draws = explore(meter.on(first.target) if first else meter, effort, rng)
     points, fold = tempering.draws.points, None
     if group and not group.holds_at(meter, points):
-        return by_tempering(meter, effort, None, in_blocks, rng)
-    blocks = blocks_of(meter, points, rng) if in_blocks else None
+        return by_tempering(meter, effort, None, rng)
     if group and first:
-        fold, blocks = _fold_for(meter, group, points, blocks, rng)
+        fold = _fold_for(meter, group, points)
         meter = meter.on(fold.target) if fold else meter
         draws, last = (
             meter.evaluate(fold.folded(x) if fold else first.unfolded(x, rng))
@@ -82,7 +71,6 @@ def by_tempering(
     return Sample(
         meter,
         Chains(points[None]),
-        blocks_of(meter, points, rng) if blocks and lost else blocks,
         fold,
         (skipped("modes", STARVED),) if lost is None else (),
         population,
@@ -92,16 +80,8 @@ def by_tempering(
     )
 
 
-def _fold_for(
-    meter: Meter, group: Group, points: Array, blocks: Blocks | None, rng: np.random.Generator
-) -> tuple[Fold | None, Blocks | None]:
-    """The fold that suits these draws if they have mirror modes, and the blocks that it leaves."""
-    columns = blocks.hubs if blocks else list(range(points.shape[1]))
-    if (usable := group.on(columns) if blocks else group) is None:
-        return None, blocks
-    if not usable.has_valleys(meter, points):
-        return None, blocks
-    fold = first_fold(usable, meter.target).fitted(points, columns)
-    if blocks and not factorises(meter.on(fold.target), blocks, fold.folded(points), rng):
-        blocks = None
-    return fold, blocks
+def _fold_for(meter: Meter, group: Group, points: Array) -> Fold | None:
+    """The fold that suits these draws, if they have mirror modes."""
+    if not group.has_valleys(meter, points):
+        return None
+    return first_fold(group, meter.target).fitted(points, range(points.shape[1]))

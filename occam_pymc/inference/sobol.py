@@ -21,10 +21,13 @@ class SobolReplicates:
         net = qmc.Sobol(dimension + 1, bits=BITS, rng=rng).random_base2(size.bit_length() - 1)
         self._digits, self._rng = np.ascontiguousarray(net.T * 2**BITS, dtype=np.uint32), rng
 
+    def uniforms(self, replicates: int) -> Array:
+        """As `(dimension + 1, replicates, size)`."""
+        shifts = self._rng.integers(2**BITS, size=(len(self._digits), replicates, 1), dtype="u4")
+        return ((self._digits[:, None] ^ shifts) + 0.5) / 2**BITS
+
     def batches(self, replicates: int, per_batch: int) -> Iterator[tuple[Array, Array]]:
         """Yield `per_batch` replicates at a time, side by side: a row of uniforms, and normals."""
         for done in range(0, replicates, per_batch):
-            shape = (len(self._digits), min(per_batch, replicates - done), 1)
-            shifts = self._rng.integers(2**BITS, size=shape, dtype=np.uint32)
-            uniforms = ((self._digits[:, None] ^ shifts).reshape(shape[0], -1) + 0.5) / 2**BITS
-            yield uniforms[0], ndtri(uniforms[1:])
+            uniforms = self.uniforms(min(per_batch, replicates - done))
+            yield uniforms[0].ravel(), ndtri(uniforms[1:]).reshape(len(uniforms) - 1, -1)

@@ -1,8 +1,9 @@
 """A model as batched functions of flat, unconstrained points."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial, reduce
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -14,8 +15,9 @@ from occam_pymc.errors import ModelError
 from occam_pymc.reading.draws import Start
 from occam_pymc.reading.graph import ModelGraph
 from occam_pymc.reading.layout import Layout, is_discrete
+from occam_pymc.reading.predictors import affine_cuts
 from occam_pymc.reading.priors import read_prior
-from occam_pymc.reading.protocol import Target
+from occam_pymc.reading.protocol import Levels, Target
 from occam_pymc.reading.terms import Terms, sort_terms
 from occam_pymc.reading.transforms import leaves_support
 
@@ -58,7 +60,35 @@ class CompiledModel:
             terms,
             layout.axes,
             log_prior,
+            None
+            if self._must_guard_user_code
+            else Levels(self._flat_prior_terms, self._predictors, self._prior_of),
         )
+
+    def _flat_prior_terms(self, points: Array) -> Iterator[Array]:
+        return map(flattened, self.log_terms(points, self.prior_terms))
+
+    def _variables_in(self, columns: Array) -> list[Variable]:
+        return [rv for rv, span in self.layout.columns.items() if np.isin(span, columns).any()]
+
+    def _predictors(self, columns: Array) -> Iterator[Callable[[Array], Array] | None]:
+        graph, layout = self.graph, self.layout
+        offsets = [graph.values[rv] for rv in self._variables_in(columns)]
+        terms = [graph.log_terms[term] for term in self.likelihood_terms]
+
+        def read(function: Callable[..., Any], points: Array) -> Array:
+            return flattened(function(layout.split(points), len(points)))
+
+        for cut in affine_cuts(terms, offsets, set(layout.inputs) - set(offsets))[:0:-1]:
+            if cut:
+                yield partial(read, graph.function(layout.inputs, cut))
+        yield None
+
+    def _prior_of(self, columns: Array) -> Target | None:
+        hubs = self._variables_in(columns)
+        if any(parent not in hubs for rv in hubs for parent in self.graph.parents(rv)):
+            return None
+        return self.prior_alone(hubs, []).target()
 
     @property
     def _is_drawn_as_written(self) -> bool:
@@ -82,11 +112,11 @@ class CompiledModel:
 
     def prior_alone(
         self, variables: Sequence[Variable], potentials: Sequence[Variable]
-    ) -> "CompiledModel":
+    ) -> CompiledModel:
         """The same model with only these prior terms, and no likelihood."""
         return CompiledModel(self.graph, Terms(tuple(variables), tuple(potentials)))
 
-    def with_responses(self, responses: Mapping[str, Array]) -> "CompiledModel":
+    def with_responses(self, responses: Mapping[str, Array]) -> CompiledModel:
         """The same model on other values of its observed variables. Nothing is compiled."""
         other = copy(self)
         other.graph = self.graph.with_responses(
@@ -100,7 +130,7 @@ class CompiledModel:
             other.__dict__.pop("start", None)
         return other
 
-    def unbatched(self) -> "CompiledModel":
+    def unbatched(self) -> CompiledModel:
         """The same model, with everything computed by PyTensor itself, one point at a time."""
         graph = copy(self.graph)
         graph.unbatched = True

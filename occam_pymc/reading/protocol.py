@@ -21,6 +21,26 @@ class Axes:
 
 
 @dataclass(frozen=True)
+class Levels:
+    """What it takes to split a target into hubs and blocks.
+
+    Attributes
+    ----------
+    log_prior_terms
+        The first rows of `Target.log_terms`, which are the prior's.
+    predictors
+        Given the blocks' coordinates, guesses at the values that the likelihood reads in their
+        place, as functions from points to rows. The last guess is None, for the coordinates.
+    prior_of
+        Given the hubs' coordinates, their prior; None if it depends on others.
+    """
+
+    log_prior_terms: Callable[[Array], Iterator[Array]]
+    predictors: Callable[[Array], Iterator[Callable[[Array], Array] | None]]
+    prior_of: Callable[[Array], Target | None]
+
+
+@dataclass(frozen=True)
 class Target:
     """A density on unconstrained points, given as rows of an `(n, dimension)` array.
 
@@ -43,6 +63,9 @@ class Target:
         The last row belongs to no block.
     axes, log_prior
         Where to look for symmetries, and the first factor alone, up to a constant.
+    estimate
+        If `log_density` is only close, the log of an unbiased estimate of the density. Errors are
+        independent from call to call, but not within one.
     """
 
     dimension: int
@@ -54,6 +77,8 @@ class Target:
     log_terms: Callable[[Array], Iterator[Array]] | None = None
     axes: Axes | None = None
     log_prior: Callable[[Array], Array] | None = None
+    levels: Levels | None = None
+    estimate: Callable[[Array], Array] | None = None
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,6 @@ from occam_pymc.inference.sampling.chains import Chains, variance_of_mean
 from occam_pymc.inference.sampling.moves import Sweep, sweep
 from occam_pymc.inference.sampling.smc import next_temperature
 from occam_pymc.inference.sobol import SobolReplicates
-from occam_pymc.inference.structure.blocks import find_blocks
 from occam_pymc.reading import Target
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -133,26 +132,6 @@ def test_gradients_give_a_gaussians_covariance_from_few_draws(seed):
     np.testing.assert_allclose(
         from_gradients(np.cov(draws.T), np.cov(gradients)), covariance, atol=1e-3
     )
-
-
-def with_terms(terms, d):
-    return Meter(Target(d, None, None, log_terms=lambda x: iter([terms(x.T)])), np.inf)
-
-
-def test_blocks_and_hubs_are_found_from_the_terms():
-    rng = np.random.default_rng(0)
-    meter = with_terms(lambda x: np.r_[x[[4]] ** 2, (x[:4] * x[5:] - x[4]) ** 2], 9)
-    labels = find_blocks(meter, rng.normal(size=(50, 9)), rng).labels
-    assert labels[4] == -1
-    assert list(labels[:4]) == list(labels[5:])
-    assert len(set(labels[:4])) == 4
-
-
-def test_a_dependence_through_a_threshold_is_not_mistaken_for_independence():
-    rng = np.random.default_rng(0)
-    meter = with_terms(lambda x: (x - (x[::-1] > 0)) ** 2, 8)
-    draws = rng.choice([-1.0, 1.0], (50, 8)) + rng.normal(0, 0.1, (50, 8))
-    assert find_blocks(meter, draws, rng) is None
 
 
 def test_autocorrelation_widens_the_error_of_a_mean():

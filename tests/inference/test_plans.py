@@ -13,6 +13,7 @@ from occam_pymc.inference.structure.symmetries import find_group, first_fold
 from occam_pymc.reading import Target, compile_model
 from tests.test_evidences import assert_right, coin
 from tests.truth import fields, mirrors
+from tests.truth.case import gaussian_bumps
 from tests.truth.integrals import gaussian
 
 
@@ -64,8 +65,15 @@ def test_exactly_one_image_of_a_point_lies_in_the_fold(seed):
     np.testing.assert_allclose(fold.folded(images), images[[folded.argmax()] * 6], atol=1e-12)
 
 
-def test_a_mode_that_nuts_misses_is_recorded_and_then_included():
+def test_a_mode_that_nuts_misses_in_one_block_is_included():
     model, exact, _ = mirrors.hierarchy_with_a_second_mode(20)
+    result = oc.evidence(model, method="nuts", random_seed=0)
+    assert_right(result, exact)
+    assert result.plans.index.tolist() == ["nuts, blocks"]
+
+
+def test_a_mode_that_nuts_misses_is_recorded_and_then_included():
+    model, exact, _ = gaussian_bumps([[0, 0], [2, 2]], [0.3, 0.06], [0.5, 0.5])
     result = oc.evidence(model, method="nuts", random_seed=0)
     assert_right(result, exact)
     assert result.plans["used"].tolist()[-1]

@@ -1,12 +1,13 @@
 """Discrete parameters as standard normal ones, so that one integrator serves both kinds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from occam_pymc.arrays import Array
+from occam_pymc.arrays import Array, log_normal
 from occam_pymc.reading import Target
 
 
@@ -29,14 +30,20 @@ def with_normal_cells(
             np.cumsum(shares)[cell] - shares[cell] * rng.uniform(size=len(cell))
         )
 
-    def log_terms(points: Array) -> Iterator[Array]:
-        assert target.log_terms is not None
+    def in_cells(log_terms: Callable[[Array], Iterator[Array]], points: Array) -> Iterator[Array]:
         points, jacobians, start = points.copy(), np.empty((len(tables), len(points))), 0
         for row, (column, (values, shares)) in zip(jacobians, tables.items(), strict=True):
             cell = np.searchsorted(np.cumsum(shares)[:-1], ndtr(points[:, column]))
-            row[:] = -(points[:, column] ** 2 + np.log(2 * np.pi)) / 2 - np.log(shares[cell])
+            row[:] = log_normal(points[:, column]) - np.log(shares[cell])
             points[:, column] = values[cell]
-        for chunk in target.log_terms(points):
+        for chunk in log_terms(points):
             yield np.r_[jacobians[:, start : (start := start + chunk.shape[1])], chunk]
 
-    return (replace(target, discrete=(), log_terms=log_terms) if tables else target), draws
+    if not tables:
+        return target, draws
+    assert target.levels is not None
+    assert target.log_terms is not None
+    prior_terms = partial(in_cells, target.levels.log_prior_terms)
+    levels = replace(target.levels, log_prior_terms=prior_terms, predictors=lambda _: iter([None]))
+    log_terms = partial(in_cells, target.log_terms)
+    return replace(target, discrete=(), log_terms=log_terms, levels=levels), draws

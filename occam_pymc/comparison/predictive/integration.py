@@ -5,7 +5,7 @@ data. With them integrated out, the score is the prediction of a new participant
 weights act on the group's parameters only (Vehtari et al., 2016).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,18 +15,12 @@ from occam_pymc.arrays import Array
 from occam_pymc.comparison.predictive.cells import with_normal_cells
 from occam_pymc.evidences.fitting import Fit
 from occam_pymc.inference.meter import Meter
-from occam_pymc.inference.proposals.block_proposal import fit_blocks
-from occam_pymc.inference.structure.blocks import (
-    MAX_HUBS,
-    Blocks,
-    blocks_given,
-    factorises,
-    incidence,
-)
+from occam_pymc.inference.structure.blocks import MAX_HUBS, blocks_given, terms_at
+from occam_pymc.inference.structure.hierarchy import read_hierarchy
+from occam_pymc.inference.structure.reduction import integrals_at
 from occam_pymc.reading.terms import is_imputed
 
 DRAWS = 1000
-PAIRS = 32
 PRIOR_DRAWS = 64
 CHEAP_COST = 100
 
@@ -55,12 +49,12 @@ def integrate_own_parameters(
 ) -> Integrated | None:
     """None unless some groups have parameters of their own."""
     meter, points = Meter(fit.model.target(), np.inf, report), fit.points
-    if not points.shape[1] or len(points) < DRAWS / 10:
+    if not points.shape[1] or not meter.target.levels or len(points) < DRAWS / 10:
         return None
     # A change point touches one observation nearby, and all of them from further off.
     wide = np.r_[meter.target.draw_prior(PRIOR_DRAWS, rng), points[:1]]
     wide = np.where(np.isfinite(wide), wide, points[0])
-    touches = incidence(meter, rng.choice(points, 2), rng, [wide.min(axis=0), wide.max(axis=0)])
+    touches = _incidence(meter, rng.choice(points, 2), rng, [wide.min(axis=0), wide.max(axis=0)])
     # The terms are the prior's, then the likelihood's, then a constant.
     n_prior = touches.shape[0] - groups.shape[1] - 1
     if n_prior < 0:
@@ -76,21 +70,23 @@ def integrate_own_parameters(
     if not is_own.any() or (~is_own).sum() > MAX_HUBS:
         return None
     blocks = blocks_given(touches, ~is_own)
-    if not factorises(meter, blocks, points, rng):
+    if not blocks.hold_at(meter, points, rng):
         return None
 
-    proposal = fit_blocks(blocks, points, np.full(len(points), 0.5)).widened()
+    hierarchy = read_hierarchy(meter, blocks, points, rng)
     if meter.target.cost > CHEAP_COST:
         points = points[:: max(1, len(points) // DRAWS)]
-    integrals = [proposal.integrate(meter, points, PAIRS, rng, given)[0] for given in (True, False)]
-    owned = ((groups @ blocks.summer[:-1].T) > 0).astype(float)
-    rows = np.flatnonzero(owned.sum(axis=1))
-    outside_blocks = Blocks(
-        blocks.labels, sparse.csr_array(groups[rows] * blocks.summer[[-1]].toarray())
-    )
-    rest = outside_blocks.parts(meter, points)
-    columns = np.flatnonzero(is_own).tolist()
-    return Integrated(rows, columns, *(owned[rows] @ values[:-1] + rest for values in integrals))
+    integrals = integrals_at(hierarchy, points, rng)
+    terms = np.flatnonzero(blocks.owners >= 0)
+    members = sparse.csr_array((np.ones(len(terms)), (terms, blocks.owners[terms])))
+    owned = (groups[:, : members.shape[0]] @ members > 0).astype(float)
+    rows, outside = np.flatnonzero(owned.sum(axis=1)), np.flatnonzero(blocks.owners < 0)
+    outside = outside[outside >= len(discrete) + n_prior]
+    parts = np.array_split(points, 1 + len(points) * meter.target.cost // 2**21)
+    rest = np.hstack([terms_at(meter, part)[outside] for part in parts])
+    integrals[:, 0] -= rest.sum(axis=0)  # A hierarchy counts these terms with its first block.
+    scores = (owned[rows] @ values + groups[rows][:, outside] @ rest for values in integrals)
+    return Integrated(rows, np.flatnonzero(is_own).tolist(), *scores)
 
 
 def _own_terms(fit: Fit, shape: tuple[int, int]) -> sparse.csr_array:
@@ -134,3 +130,26 @@ def _own_coordinates(fit: Fit, in_prior: sparse.csr_array, in_groups: sparse.csr
         if still_own.sum() == is_own.sum():
             return is_own
         is_own = still_own
+
+
+def _incidence(
+    meter: Meter, bases: Array, rng: np.random.Generator, far: Sequence[Array] = ()
+) -> sparse.csr_array:
+    """Which terms (rows) change with which coordinates (columns), at any of the `bases`.
+
+    Each coordinate is nudged, and also set to its value in each of the `far` points. What is not
+    finite out there does not count, since one failed check voids all the terms of a variable.
+    """
+    assert meter.target.log_terms is not None
+    d, found = meter.target.dimension, []
+    nudges = [(b, rng.uniform(0.05, 0.1, d) * np.maximum(1, 1e-6 * np.abs(b)), True) for b in bases]
+    for base, steps, is_near in [*nudges, *((bases[0], x - bases[0], False) for x in far)]:
+        (before,) = meter.target.log_terms(base[None])
+        tolerance = 1e-12 * (1 + np.abs(before))
+        changes = [
+            ~(np.abs(chunk - before) <= tolerance) & (is_near or np.isfinite(chunk))
+            for chunk in meter.target.log_terms(base + np.diag(steps))
+        ]
+        found.append(sparse.hstack([sparse.csc_array(change) for change in changes]))
+        meter.charge(d + 1)
+    return sparse.csr_array(sum(found), dtype=float)

@@ -102,7 +102,7 @@ class Mixture:
         normals[:, heavy] *= heavy_spreads((len(normals), len(heavy)), rng)
         return self.coloured(labels, normals)
 
-    def joined(self, other: "Mixture", share: float) -> "Mixture":
+    def joined(self, other: Mixture, share: float) -> Mixture:
         return Mixture(
             np.concatenate([(1 - share) * self.shares, share * other.shares]),
             np.concatenate([self.means, other.means]),

@@ -18,7 +18,7 @@ class PatchedProposal:
     share: float = 0.0
     unreached: float = 0.0  # About how much of the posterior it still leaves out.
 
-    def with_patch(self, patch: Mixture, share: float) -> "PatchedProposal":
+    def with_patch(self, patch: Mixture, share: float) -> PatchedProposal:
         total = self.share + share * (1 - self.share)
         patches = patch if self.patches is None else self.patches.joined(patch, share / total)
         return PatchedProposal(self.bulk, patches, total)

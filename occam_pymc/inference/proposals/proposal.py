@@ -47,7 +47,7 @@ class Proposal:
     ) -> tuple[Array, Array]:
         return self.placed(self.mixture.draw(uniforms, normals, rng))
 
-    def defended(self) -> "Proposal":
+    def defended(self) -> Proposal:
         """With a wide copy of each component, which reaches thin arms that no fit has seen.
 
         Only in few dimensions does a volume that can be afforded mean any real width.

@@ -39,7 +39,7 @@ class Summits:
     smooth: Array
     clear: Array
 
-    def joined(self, other: "Summits") -> "Summits":
+    def joined(self, other: Summits) -> Summits:
         return Summits(*map(np.concatenate, zip(astuple(self), astuple(other), strict=True)))
 
 

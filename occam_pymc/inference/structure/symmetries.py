@@ -49,7 +49,7 @@ class Group:
         """Each point under its own row of `maps`."""
         return _images(self.axes, points, maps)
 
-    def on(self, hubs: Sequence[int]) -> "Group | None":
+    def on(self, hubs: Sequence[int]) -> Group | None:
         """The part that can be told from the hubs alone, since only they may decide a fold."""
         moves = self.generators[:, hubs] != np.add(hubs, 1)
         if not (is_kept := moves.any(axis=1)).any():
@@ -110,7 +110,7 @@ class Fold:
             points, maps[(log_odds + rng.gumbel(size=log_odds.shape)).argmax(0)]
         )
 
-    def fitted(self, draws: Array, columns: Sequence[int]) -> "Fold":
+    def fitted(self, draws: Array, columns: Sequence[int]) -> Fold:
         """With its edge far from the mode, by relabelling the draws in turn (Stephens, 2000)."""
         is_used = np.isin(np.arange(draws.shape[1]), columns)
         draws = draws[:: 1 + len(draws) // 1000]
@@ -133,7 +133,7 @@ class Fold:
         plain = self.plain
 
         def log_density(points: Array) -> tuple[Array, Array]:
-            first, second = self._log_gain(points), np.full(len(points), -np.inf)
+            first, second = self.log_gain(points), np.full(len(points), -np.inf)
             if (inside := first > -np.inf).any():
                 log_prior, second[inside] = plain.log_density(points[inside])
                 first[inside] += log_prior
@@ -141,7 +141,7 @@ class Fold:
 
         def log_terms(points: Array) -> Iterator[Array]:
             assert plain.log_terms is not None
-            gain, start = self._log_gain(points), 0
+            gain, start = self.log_gain(points), 0
             for chunk in plain.log_terms(points):
                 chunk[-1] += gain[start : (start := start + chunk.shape[1])]
                 yield chunk
@@ -153,7 +153,7 @@ class Fold:
             plain, log_density=log_density, draw_prior=draw_prior, log_terms=log_terms, axes=None
         )
 
-    def _log_gain(self, points: Array) -> Array:
+    def log_gain(self, points: Array) -> Array:
         """What the images add to a point's density. The first map is the identity."""
         gain = np.where(self._best_maps(points) == 0, np.log(len(self.group.maps)), -np.inf)
         if not self.group.is_exact and (inside := gain > -np.inf).any():

@@ -1,0 +1,171 @@
+"""The plan for a hierarchy: fit the blocks and explore the hubs in turn, then bridge the hubs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from occam_pymc.arrays import Array
+from occam_pymc.inference.checks import STARVED, Check, at_most, skipped
+from occam_pymc.inference.effort import CHAINS, Effort, first_effort
+from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.population_bridge import bridge_from_population
+from occam_pymc.inference.proposals.block_adaptation import (
+    Scouts,
+    adapt_blocks,
+    mixtures_of,
+    reference_of,
+    scout_blocks,
+)
+from occam_pymc.inference.proposals.proposal import fit_proposal, has_funnel_shape
+from occam_pymc.inference.result import Result
+from occam_pymc.inference.samples import Sample
+from occam_pymc.inference.sampling.chains import Chains
+from occam_pymc.inference.sampling.exploration import explore, find_lost_modes, search_prior
+from occam_pymc.inference.sampling.moves import Sweep
+from occam_pymc.inference.sampling.smc import Tempering
+from occam_pymc.inference.structure.hierarchy import Hierarchy
+from occam_pymc.inference.structure.reduction import ROUGH_POOL, Reduction
+from occam_pymc.inference.structure.symmetries import Fold, Group, first_fold
+
+MOST_TURNS = 8  # Two or three are usual, and a vague prior takes more.
+FITTED_DRAWS = (512, 2048, 8192)  # More are taken while the bridge would take far more still.
+GAP, OUT_OF_REACH = 100, 2000  # Weights, over their mean, that are seldom and never drawn.
+
+
+def bridge_on_hubs(
+    h: Hierarchy,
+    draws: Array | None,
+    group: Group | None,
+    target_se: float,
+    rng: np.random.Generator,
+) -> tuple[Result, Fold | None]:
+    """Start from the prior, or from a sampler's `draws`. The result's draws lie in the fold."""
+    hubs = h.prior.draw_prior(1024, rng) if draws is None else h.split(draws)[0]
+    hubs = hubs[np.abs(hubs).max(axis=1) < 1e100]
+    mixtures = adapt_blocks(h, hubs, None if draws is None else mixtures_of(h, draws), rng)
+    reduction = Reduction(h.near(reference_of(hubs)), mixtures, reference_of(hubs), rng)
+    effort = replace(first_effort(reduction.meter, target_se), growth=1)
+    hubs, lost = _explored(reduction.meter, None if draws is None else hubs, effort, rng)
+    if fold := _fold_for(reduction, group, hubs) if group else None:
+        hubs = h.split(fold.folded(_embedded(h, hubs)))[0]
+        reduction = replace(reduction, log_gain=lambda x: fold.log_gain(_embedded(h, x)))
+    reduction, hubs = _settled(reduction, hubs, bool(lost or fold), effort)
+    reduction, scouts = _precise(reduction, hubs, target_se)
+
+    meter = reduction.meter
+    tempering = _followed(meter, hubs, effort, rng)
+    population = Sweep(meter.evaluate(tempering.last.particles.points))
+    starved = (skipped("modes", STARVED),) if lost is None else ()
+    sample = Sample(meter, Chains(hubs[None]), None, starved, population, tempering.proposal)
+    result = bridge_from_population(meter, sample, effort, target_se, rng)
+    points = reduction.completed(result.draws.reshape(-1, hubs.shape[1]))
+    checks = (
+        *result.checks,
+        _coverage_check(scouts, reduction, result.estimate.se),
+        _structure_check(h, fold, points, rng),
+    )
+    draws = points.reshape(CHAINS, -1, points.shape[1])
+    return replace(result, draws=draws, checks=checks), fold
+
+
+def _explored(
+    meter: Meter, guess: Array | None, effort: Effort, rng: np.random.Generator
+) -> tuple[Array, float | None]:
+    """Rough draws of the hubs in every mode, and the share of the mass that SMC had lost."""
+    if guess is None:  # Later turns mend what quick moves leave behind.
+        quick = replace(effort, care=min(1, 6 / meter.target.dimension))
+        tempering, prior_draws = explore(meter, quick, rng)
+    else:
+        tempering = _followed(meter, guess, effort, rng)
+        prior_draws = search_prior(meter, effort.prior_draws, rng)
+    proposal, population, lost = find_lost_modes(meter, tempering, prior_draws, effort, rng)
+    if not lost:
+        return tempering.draws.points, lost
+    # The reduction is rough yet, so a mode that seems slight keeps some draws for now.
+    found, _ = proposal.draw_at_random(effort.particles // 2, rng)
+    return np.r_[population.particles.points, found], lost
+
+
+def _settled(
+    reduction: Reduction, hubs: Array, is_stale: bool, effort: Effort
+) -> tuple[Reduction, Array]:
+    """Refit the blocks and move the hubs, until a refit leaves the hubs' density as it was."""
+    for turn in range(MOST_TURNS):
+        before, some = reduction.meter, reduction.rng.choice(hubs, 64)
+        reduction = replace(reduction.refitted(hubs), pilot_size=ROUGH_POOL * 2 ** min(turn, 2))
+        changes = reduction.meter.evaluate(some).log_density() - before.evaluate(some).log_density()
+        if changes.var() < 1 and (turn or not is_stale):
+            break
+        hubs = _followed(reduction.meter, hubs, effort, reduction.rng).draws.points
+    return reduction, hubs
+
+
+def _precise(reduction: Reduction, hubs: Array, target_se: float) -> tuple[Reduction, Scouts]:
+    """Fit the blocks as well as the target repays, and cover what scouts find beyond them."""
+    for size in FITTED_DRAWS:
+        reduction = reduction.refitted(hubs, size).sized(hubs, target_se)
+        assert reduction.sizes is not None
+        if reduction.sizes.cost < 16 * size or size > 256 * len(reduction.hierarchy.columns) ** 2:
+            break
+    scouts = scout_blocks(reduction.hierarchy, reduction.mixtures, hubs, reduction.rng)
+    for _ in range(3):
+        masses = scouts.masses(reduction.mixtures, GAP)
+        if masses.max(axis=1).sum() < target_se / 10:
+            break
+        reduction = replace(reduction, mixtures=scouts.patched(reduction.mixtures, masses))
+        for _ in range(2):
+            reduction = reduction.refitted(hubs, size, keeps_components=True)
+        reduction = reduction.sized(hubs, target_se)
+    return reduction, scouts
+
+
+def _followed(meter: Meter, draws: Array, effort: Effort, rng: np.random.Generator) -> Tempering:
+    """Temper to the meter's posterior from a mixture fitted to `draws` of one that is near it."""
+    worth = np.full(len(draws), min(1, effort.particles / len(draws)))
+    is_large = meter.target.dimension > 12 and has_funnel_shape(meter.target)
+    start = fit_proposal(meter.target, draws, worth, 4, funnel=is_large)
+
+    def path(points: Array) -> tuple[Array, Array]:
+        log_start = start.log_density(points)
+        return log_start, np.add(*meter.target.log_density(points)) - log_start
+
+    def draw(count: int, rng: np.random.Generator) -> Array:
+        return start.draw_at_random(count, rng)[0]
+
+    along = meter.on(replace(meter.target, log_density=path, draw_prior=draw))
+    return explore(along, replace(effort, prior_draws=2 * effort.particles), rng)[0]
+
+
+def _embedded(h: Hierarchy, hubs: Array) -> Array:
+    return h.points(hubs, np.zeros((len(h.columns), 1, len(h.blocks), 1)))
+
+
+def _fold_for(reduction: Reduction, group: Group, hubs: Array) -> Fold | None:
+    h = reduction.hierarchy
+    if (usable := group.on(h.blocks.hubs)) is None:
+        return None
+    points = reduction.completed(reduction.rng.choice(hubs, 128))
+    if not (usable.holds_at(h.meter, points) and usable.has_valleys(h.meter, points)):
+        return None
+    return first_fold(usable, h.meter.target).fitted(_embedded(h, hubs), h.blocks.hubs)
+
+
+def _coverage_check(scouts: Scouts, reduction: Reduction, se: float) -> Check:
+    masses = scouts.masses(reduction.mixtures, OUT_OF_REACH)
+    doubt = (
+        "A separate search found posterior mass that the proposal misses{where}. Rule it out "
+        "with the prior if it makes no sense."
+    )
+    missed = masses.max(axis=1).sum()
+    return at_most("coverage of blocks", missed, max(se, 0.005), doubt, scouts.place(masses))
+
+
+def _structure_check(
+    h: Hierarchy, fold: Fold | None, points: Array, rng: np.random.Generator
+) -> Check:
+    holds = h.holds_at(points, rng)
+    if fold:
+        some = points[::16]
+        holds &= np.allclose(fold.log_gain(some), fold.log_gain(_embedded(h, h.split(some)[0])))
+    doubt = "The parameters do not fall into independent blocks, as they seemed to."
+    return at_most("structure", float(not holds), 0, doubt)

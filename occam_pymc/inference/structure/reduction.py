@@ -1,0 +1,266 @@
+"""A hierarchy with its blocks integrated out, which leaves a small model of its hubs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import cycle
+
+import numpy as np
+
+from occam_pymc.arrays import Array
+from occam_pymc.inference.bridge import AIM, FEWEST_REPLICATES
+from occam_pymc.inference.effort import FEWEST_PLANNED
+from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.proposals.block_adaptation import adapt_blocks, mixtures_of, reference_of
+from occam_pymc.inference.proposals.block_mixtures import BlockMixtures
+from occam_pymc.inference.structure.block_integrals import (
+    Pool,
+    block_uniforms,
+    draw_pool,
+    fresh_weights,
+    log_integrals,
+    paired_weights,
+    weighted_choice,
+)
+from occam_pymc.inference.structure.hierarchy import Hierarchy, Normal
+from occam_pymc.reading.protocol import Target
+
+ROUGH_POOL = 128  # Enough to explore with, since it stays the same at all hubs.
+FEWEST_DRAWS = 8  # A net of these gives each part of a block's mixture about its share.
+MOST_NOISE = 0.7  # The variance of a log weight. Beyond it, rare large weights go unseen.
+SOBOL_RATE = 1.25  # The power of its size by which the variance from a net falls.
+ELEMENTS_AT_ONCE = 2**19
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """How many draws a precise integral takes, and about how many evaluations they add up to.
+
+    `noise` is the variance from such a pool over that from a pilot of independent draws.
+    """
+
+    fresh: int = FEWEST_DRAWS
+    pool: int = ROUGH_POOL
+    noise: float = 0.0
+    cost: float = 0.0
+    is_pair_enough: bool = True
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """Without `sizes` it is rough: one pool, or else one pair of points, serves all hubs.
+
+    With them, a pilot pool decides where pools are too noisy, as in the neck of a funnel, and those
+    hubs get fresh draws. `log_gain` is added to the hubs' density.
+    """
+
+    hierarchy: Hierarchy
+    mixtures: BlockMixtures
+    reference: Array
+    rng: np.random.Generator
+    log_gain: Callable[[Array], Array] = lambda hubs: np.zeros(len(hubs))
+    sizes: Sizes | None = None
+    pilot_size: int = ROUGH_POOL
+    _pools: list[Pool] = field(default_factory=list, init=False)
+    _drawn: dict[bytes, Array] = field(default_factory=dict, init=False)
+
+    @property
+    def _reuses(self) -> bool:
+        return bool(self.sizes.pool) if self.sizes else self.hierarchy.can_pool
+
+    @cached_property
+    def meter(self) -> Meter:
+        """The hubs' posterior. It counts their draws, and the whole model's meter its own."""
+        h = self.hierarchy
+        cost = ROUGH_POOL * h.columns.size + (not self._reuses) * FEWEST_DRAWS * h.meter.target.cost
+
+        def log_density(hubs: Array) -> tuple[Array, Array]:
+            log_prior = h.prior.log_density(hubs)[0]
+            return log_prior, self._log_density(hubs, self._pilot, None) - log_prior
+
+        target = Target(h.prior.dimension, log_density, h.prior.draw_prior, cost=cost)
+        target = replace(target, discrete=h.prior.discrete, hubs=h.prior.hubs)
+        # A draw of the hubs need not touch the data, so large data leave room for more of them.
+        budget = h.meter.remaining * max(0.8, h.meter.target.cost / ROUGH_POOL / len(h.blocks))
+        return Meter(replace(target, estimate=self._estimate), budget)
+
+    def _new_pool(self, size: int) -> Pool | None:
+        if not self._reuses:
+            return None
+        h, mixtures = self.hierarchy, self.mixtures
+        pool, _ = draw_pool(h, mixtures, mixtures.cavity, self.reference, size, self.rng)
+        if self.sizes and len(self._pools) < FEWEST_REPLICATES:
+            first = slice(ROUGH_POOL)  # The start of a net is a net.
+            self._pools.append(
+                Pool(pool.cavity, pool.u[..., first].copy(), pool.log_weights[:, first].copy())
+            )
+        return pool
+
+    @cached_property
+    def _pilot(self) -> Pool | None:
+        return self._new_pool(self.pilot_size)
+
+    @cached_property
+    def _common_uniforms(self) -> Array:
+        size = max(FEWEST_DRAWS, (self.sizes or Sizes()).fresh // 4)
+        return block_uniforms(self.hierarchy, size, 1, self.rng)
+
+    def _estimate(self, hubs: Array) -> Array:
+        assert self.sizes is not None
+        return self._log_density(hubs, self._new_pool(self.sizes.pool), self.sizes.fresh)
+
+    def _chunks(self, rows: Array, size: int) -> Iterator[Array]:
+        step = max(1, ELEMENTS_AT_ONCE // (self.hierarchy.columns.size * size))
+        return (rows[start : start + step] for start in range(0, len(rows), step))
+
+    def _log_density(self, hubs: Array, pool: Pool | None, size: int | None) -> Array:
+        h, logs = self.hierarchy, self.log_gain(hubs)
+        logs += h.log_priors(hubs, np.zeros((len(h.columns), 1, len(h.blocks), 1)))[1]
+        h.meter.charge(0, int((logs == np.inf).sum()))
+        is_fresh = np.isfinite(logs)
+        for rows in self._chunks(np.flatnonzero(is_fresh), 4 * len(h.columns)) if pool else ():
+            integrals, is_fresh[rows] = self._pooled(hubs[rows], pool)
+            logs[rows] += np.where(is_fresh[rows], 0, integrals.sum(axis=0))
+        for rows in self._chunks(np.flatnonzero(is_fresh), size or self._common_uniforms.shape[1]):
+            logs[rows] += self._unpooled(hubs[rows], size).sum(axis=0)
+        return np.where(logs < np.inf, logs, -np.inf)
+
+    def _unpooled(self, hubs: Array, size: int | None) -> Array:
+        """Log integrals from `size` fresh draws, or else from draws that all hubs share."""
+        if size:
+            return log_integrals(self._fresh(hubs, size)[1])
+        arguments = self.hierarchy, self.mixtures, hubs, self._common_uniforms
+        if not (self.sizes.is_pair_enough if self.sizes else self.hierarchy.is_normal):
+            return log_integrals(fresh_weights(*arguments)[1])
+        return log_integrals(paired_weights(*arguments))
+
+    def _pooled(self, hubs: Array, pool: Pool | None) -> tuple[Array, Array]:
+        """The pool's log integrals, and where they will not do. It must not judge that itself."""
+        assert pool is not None
+        assert self._pilot is not None
+        group = self.hierarchy.group(hubs)
+        integrals, effective = self._pilot.integrals(group, len(hubs))
+        integrals = integrals if pool is self._pilot else pool.integrals(group, len(hubs))[0]
+        if not self.sizes:
+            return integrals, np.zeros(len(hubs), dtype=bool)
+        # Only an estimate has to be precise. The pilot's own density just has to be close.
+        return integrals, ~_is_served(
+            effective, self.sizes.noise / (3 if pool is self._pilot else 1)
+        )
+
+    def _fresh(self, hubs: Array, size: int) -> tuple[Array, Array]:
+        uniforms = block_uniforms(self.hierarchy, size, len(hubs), self.rng)
+        z, log_weights = fresh_weights(self.hierarchy, self.mixtures, hubs, uniforms)
+        chosen = np.take_along_axis(z, weighted_choice(log_weights, 0, self.rng)[None], 1)
+        if len(self._drawn) * chosen[..., 0].size < 16 * ELEMENTS_AT_ONCE:
+            self._drawn.update(
+                zip(map(np.ndarray.tobytes, hubs), np.moveaxis(chosen, -1, 0), strict=True)
+            )
+        return chosen, log_weights
+
+    def refitted(self, hubs: Array, size: int = 0, keeps_components: bool = False) -> Reduction:
+        """With the blocks fitted to these draws of the hubs, from at least `size` of their own."""
+        h, reference = self.hierarchy, reference_of(hubs)
+        if not h.is_normal:
+            z, _ = self._fresh(self.rng.choice(hubs, 64), FEWEST_DRAWS)
+            h = h.near(reference, _moments(z[:, 0]))
+        mixtures = adapt_blocks(h, hubs, self.mixtures, self.rng, keeps_components, size)
+        return replace(self, hierarchy=h, mixtures=mixtures, reference=reference)
+
+    def sized(self, hubs: Array, target_se: float) -> Reduction:
+        """With the sizes that should cost least, by the noise at some of these posterior draws."""
+        h, hubs, allowed = self.hierarchy, self.rng.choice(hubs, 64), (AIM * target_se) ** 2
+
+        def fresh_sizes(hubs: Array) -> Sizes:
+            rough = replace(self, sizes=Sizes())
+            *twice, pair = (
+                rough._unpooled(hubs[:24], m) for m in (FEWEST_DRAWS, FEWEST_DRAWS, None)
+            )
+            noise = np.nan_to_num(np.nanmean(_noise(np.array(twice))), nan=MOST_NOISE)
+            error = (pair - np.mean(twice, axis=0)).sum(axis=0).var() - noise / 2
+            times = 2 ** int(np.ceil(np.log2(np.clip(noise / MOST_NOISE, 1, 64)) / SOBOL_RATE))
+            count = max(FEWEST_PLANNED, (noise / times**SOBOL_RATE + 0.1) / allowed)
+            size = FEWEST_DRAWS * times
+            return Sizes(size, 0, 0.0, count * size, bool(error < MOST_NOISE and noise < 4))
+
+        if not h.can_pool:
+            return replace(self, sizes=fresh_sizes(hubs))
+        trial, group = replace(self, sizes=None), h.group(hubs)
+        pools = [trial._new_pool(self.pilot_size) for _ in range(4)]
+        logs, effective = np.stack([p.integrals(group, len(hubs)) for p in pools if p], axis=1)
+        logs, effective = np.nan_to_num(logs), 1 / (1 / effective).mean(axis=0)
+        gain = np.nanmedian(_noise(logs) / (1 / effective).sum(axis=0))
+        choices = [fresh := fresh_sizes(hubs[np.argsort(-_noise(logs))])]
+        for times in 2.0 ** np.arange(-1 - np.log2(self.pilot_size / ROUGH_POOL), 6):
+            factor = times**-SOBOL_RATE
+            is_served = _is_served(effective, gain * factor)
+            # What counts is the noise that is left after averaging over the hubs.
+            variance = _noise((logs * is_served).mean(axis=-1)) * factor
+            size, count = (
+                int(self.pilot_size * times),
+                max(FEWEST_REPLICATES, 1.5 * variance / allowed),
+            )
+            cost = count * size + (1 - is_served.mean()) * fresh.cost
+            choices.append(replace(fresh, pool=size, noise=gain * factor, cost=cost))
+        return replace(self, sizes=min(choices, key=lambda sizes: sizes.cost))
+
+    def completed(self, hubs: Array) -> Array:
+        """Whole points: these draws of the hubs, each with one weighted draw of every block."""
+        h, rng = self.hierarchy, self.rng
+        z, is_fresh = (
+            np.empty((len(h.columns), 1, len(h.blocks), len(hubs))),
+            np.ones(len(hubs), bool),
+        )
+        order, size = rng.permutation(len(hubs)), (self.sizes or Sizes()).fresh
+        chunks = self._chunks(order, max(16, ELEMENTS_AT_ONCE // (32 * h.columns.size)))
+        for rows, pool in zip(chunks, cycle(self._pools), strict=False):
+            is_fresh[rows] = self._pooled(hubs[rows], pool)[1]
+            z[..., rows] = h.offsets(hubs[rows], pool.effects(h.group(hubs[rows]), len(rows), rng))
+        for row in np.flatnonzero(is_fresh):  # The bridge has made most of these draws.
+            if (known := self._drawn.get(hubs[row].tobytes())) is not None:
+                z[..., row], is_fresh[row] = known, False
+        for rows in self._chunks(np.flatnonzero(is_fresh), size):
+            z[..., rows] = self._fresh(hubs[rows], size)[0]
+        return h.points(hubs, z)
+
+    def integrals_at(self, hubs: Array, z: Array) -> Array:
+        """Two estimates of each block's log integral at posterior draws, as `(2, blocks, draws)`.
+
+        The first includes the posterior draw of the block, which makes the mean of its inverse
+        exact (Andrieu & Roberts, 2009). A pool is large enough to serve as both.
+        """
+        assert self.sizes is not None
+        h, (k, n), size = self.hierarchy, self.hierarchy.columns.shape, self.sizes.fresh + 1
+        logs, is_fresh = np.empty((2, n, len(hubs))), np.ones(len(hubs), dtype=bool)
+        pool = self._new_pool(self.sizes.pool)
+        for rows in self._chunks(np.arange(len(hubs)), 4 * k) if pool else ():
+            logs[..., rows], is_fresh[rows] = self._pooled(hubs[rows], pool)
+        for rows in self._chunks(np.flatnonzero(is_fresh), size):
+            uniforms = self.rng.random((k + 1, size, n, len(rows)))
+            _, log_weights = fresh_weights(h, self.mixtures, hubs[rows], uniforms, z[..., rows])
+            logs[..., rows] = log_integrals(log_weights[:-1]), log_integrals(log_weights[1:])
+        return logs
+
+
+def integrals_at(h: Hierarchy, draws: Array, rng: np.random.Generator) -> Array:
+    """Each block's log integral at the hubs of posterior draws. See `Reduction.integrals_at`."""
+    hubs, z = h.split(draws)
+    h = h.near(reference_of(hubs), _moments(z[:, 0]))
+    mixtures = adapt_blocks(h, hubs, mixtures_of(h, draws), rng)
+    sizes = Sizes(fresh=64, pool=16 * ROUGH_POOL * h.can_pool, noise=0.1)
+    return Reduction(h, mixtures, reference_of(hubs), rng, sizes=sizes).integrals_at(hubs, z)
+
+
+def _moments(z: Array) -> Normal:
+    return np.nanmean(z, axis=-1, keepdims=True), np.nanstd(z, axis=-1, keepdims=True) + 1e-9
+
+
+def _noise(repeats: Array) -> Array:
+    """The variance of the blocks' sum, at each of the hubs."""
+    return (repeats - repeats.max(axis=0)).clip(-4).var(axis=0, ddof=1).sum(axis=0)
+
+
+def _is_served(effective: Array, noise: float) -> Array:
+    """At which hubs a pool will do, by the pilot's effective draws in each block."""
+    is_quiet = noise * (1 / effective).sum(axis=0) < MOST_NOISE
+    return is_quiet & (effective.min(axis=0) > FEWEST_DRAWS / 2)

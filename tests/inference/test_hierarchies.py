@@ -1,0 +1,175 @@
+"""Finding a hierarchy's blocks, and integrating them out."""
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import occam_pymc as oc
+from occam_pymc.inference import stacks
+from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.proposals.block_mixtures import Cavity, fit_block_mixtures
+from occam_pymc.inference.structure.hierarchy import find_hierarchy
+from occam_pymc.reading import compile_model
+from tests.test_evidences import assert_right
+from tests.truth import learning
+from tests.truth.groups import exact, participants
+from tests.truth.integrals import gaussian
+
+SCORES = np.random.default_rng(0).normal(np.linspace(-2, 2, 20)[:, None], 1, (20, 2))
+WHO = np.repeat(np.arange(20), 2)
+
+
+def scores_model(effects, noise=lambda: 1):
+    with pm.Model() as model:
+        pm.Normal("y", effects().flatten(), noise(), observed=SCORES.ravel())
+    return model
+
+
+def hierarchy_of(model):
+    with np.errstate(all="ignore"):
+        meter = Meter(compile_model(model).target(), np.inf)
+        return find_hierarchy(meter, None, np.random.default_rng(0))
+
+
+def factor():
+    return pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.HalfNormal.dist())[0]
+
+
+FORMS = {
+    "centred": lambda: pm.Normal("x", pm.Normal("mu"), pm.HalfNormal("sd"), shape=20)[WHO],
+    "offsets": lambda: (pm.Normal("mu") + pm.HalfNormal("sd") * pm.Normal("z", shape=20))[WHO],
+    "by trial": lambda: pm.Normal("mu") + pm.HalfNormal("sd") * pm.Normal("z", shape=20)[WHO],
+    "MvNormal": lambda: pm.MvNormal("x", pm.Normal("mu", shape=2), chol=factor(), shape=(20, 2)),
+    "factor": lambda: pm.Normal("mu", shape=2) + pm.Normal("z", shape=(20, 2)) @ factor().T,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_participants_likelihood_is_reused_however_the_effects_are_written(form):
+    hierarchy = hierarchy_of(scores_model(FORMS[form]))
+    assert len(hierarchy.blocks) == 20
+    assert hierarchy.can_pool
+
+
+def test_a_parameter_that_the_likelihood_reads_is_shared():
+    hierarchy = hierarchy_of(scores_model(FORMS["offsets"], lambda: pm.HalfNormal("noise")))
+    assert hierarchy.shared == (2,)
+
+
+def test_participants_whom_a_threshold_ties_together_are_no_blocks():
+    def tied():
+        x = pm.Normal("x", 0, 2, shape=20)
+        return (x + (x[::-1] > 1))[WHO]
+
+    assert len(hierarchy_of(scores_model(tied)).blocks) == 10
+
+
+def test_a_tie_that_only_the_posterior_reaches_fails_the_check_on_structure():
+    with pm.Model() as model:
+        x = pm.Normal("x", shape=14)
+        pm.Normal("y", x + pm.math.maximum(x[::-1] - 6, 0), 0.1, observed=np.full(14, 9.0))
+    result = oc.evidence(model, random_seed=0)
+    assert "independent blocks" in result.plans["outcome"].iloc[0]
+    assert not result.plans["used"].iloc[0]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("hits", "offsets", 40, 0.0),
+        ("times", "two spreads", 30, 0.7),
+        ("black box", "centred", 20, 0.7),
+        ("counts", "covariate", 30, 0.7),
+        ("hits", "Beta", 30, 0.7),
+        ("counts", "Gamma", 30, 0.0),
+        ("lapse", "t", 20, 0.7),
+        ("scores", "Laplace", 30, 0.7),
+        ("either sign", "offsets", 25, 0.7),
+        ("either sign", "two classes", 40, 0.7),
+    ],
+    ids=str,
+)
+def test_any_task_under_any_group_gets_its_exact_evidence(case):
+    model, value, _ = participants(*case)
+    result = oc.evidence(model, random_seed=0)
+    assert_right(result, value)
+    assert result.plans.index.tolist() == ["smc, blocks"]
+
+
+def test_the_grid_of_the_exact_values_is_fine_enough():
+    case = ("hits", "offsets", 40, 0.0)
+    assert exact(*case) == pytest.approx(exact(*case, nodes=16), abs=0.001)
+
+
+@pytest.mark.parametrize("name", learning.LEARNING)
+def test_hierarchical_q_learning_gets_its_exact_evidence(name):
+    model, value, _ = learning.LEARNING[name]()
+    assert_right(oc.evidence(model, random_seed=0), value)
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_the_draws_have_the_joint_posterior_mean_and_covariance(is_shared):
+    with pm.Model() as model:
+        mu, x = pm.Normal("mu"), pm.Normal("x", shape=20)
+        means = (
+            pm.Normal("own", mu, shape=20) + x
+            if not is_shared
+            else x * pm.Uniform("w", 1, 1.001) + mu
+        )
+        pm.Normal("y", means[WHO], observed=SCORES.ravel())
+    result = oc.evidence(model, random_seed=0)
+    design = np.c_[np.ones(40), np.eye(20)[WHO]]
+    noise = np.eye(40) + (not is_shared) * design[:, 1:] @ design[:, 1:].T
+    assert result.log_evidence == pytest.approx(
+        gaussian(SCORES.ravel(), design @ design.T + noise), abs=0.05
+    )
+    covariance = np.linalg.inv(np.eye(21) + design.T @ np.linalg.solve(noise, design))
+    mean = covariance @ design.T @ np.linalg.solve(noise, SCORES.ravel())
+    posterior = result.idata["posterior"]
+    draws = np.c_[posterior["mu"].to_numpy().ravel(), posterior["x"].to_numpy().reshape(-1, 20)]
+    sds = np.sqrt(np.diag(covariance))
+    np.testing.assert_allclose((draws.mean(axis=0) - mean) / sds, 0, atol=0.15)
+    np.testing.assert_allclose((np.cov(draws.T) - covariance) / np.outer(sds, sds), 0, atol=0.2)
+
+
+def test_given_draws_that_miss_one_participants_other_mode_are_flagged():
+    with pm.Model() as model:
+        x = pm.Normal("x", shape=14)
+        pm.Normal("y", x[1:], observed=np.zeros(13))
+        pm.Normal("z", abs(x[0] - 0.3), 0.1, observed=2.0)
+    idata = oc.evidence(model, random_seed=0).idata
+    first = idata["posterior"]["x"][..., 0]
+    idata["posterior"]["x"][..., 0] = np.where(first > 0, first, first + 2.3 / 1.01 + 1.7 / 1.01)
+    with pytest.warns(oc.EvidenceWarning, match="posterior draws miss"):
+        result = oc.evidence(
+            model,
+            idata=az.from_dict({"posterior": {"x": idata["posterior"]["x"].to_numpy()}}),
+            random_seed=0,
+        )
+    assert not result.reliable
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(1, 5))
+def test_stacked_factors_and_inverses_are_numpys(seed, size):
+    spokes = np.random.default_rng(seed).normal(size=(3, size, size + 2))
+    lower = stacks.cholesky(np.moveaxis(spokes @ spokes.mT, 0, -1))
+    expected = np.linalg.cholesky(spokes @ spokes.mT)
+    np.testing.assert_allclose(np.moveaxis(lower, -1, 0), expected, atol=1e-9)
+    inverse = np.moveaxis(stacks.inverse_of_lower(lower), -1, 0)
+    np.testing.assert_allclose(inverse, np.linalg.inv(expected), atol=1e-7)
+
+
+@given(st.integers(0, 2**32 - 1), st.floats(1e-6, 2))
+def test_a_blocks_proposal_draws_from_the_density_that_it_reports(seed, spread):
+    rng = np.random.default_rng(seed)
+    u = rng.normal(rng.choice([-0.7, 0.7], (1, 1, 400)), 0.3)
+    cavity = Cavity(np.zeros((1, 1, 1)), np.ones((1, 1, 1, 1)))
+    mixtures = fit_block_mixtures(cavity, u, np.empty((400, 0)), np.ones((1, 400)), 4)
+    proposal = mixtures.given(cavity.mean + 0.2, spread * cavity.factor, np.empty((1, 0)))
+    draws = proposal.draw(stats.qmc.Sobol(2, rng=rng).random(2**14).T[..., None, None])
+    ratios = stats.norm.pdf(draws[0]) / np.exp(proposal.log_density(draws))
+    assert ratios.mean() == pytest.approx(1, abs=0.03)
