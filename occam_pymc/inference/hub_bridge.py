@@ -16,13 +16,12 @@ from occam_pymc.inference.proposals.block_adaptation import (
     reference_of,
     scout_blocks,
 )
-from occam_pymc.inference.proposals.proposal import fit_proposal, has_funnel_shape
+from occam_pymc.inference.proposals.flattening import followed
 from occam_pymc.inference.result import Result
 from occam_pymc.inference.samples import Sample
 from occam_pymc.inference.sampling.chains import Chains
-from occam_pymc.inference.sampling.exploration import explore, find_lost_modes, search_prior
+from occam_pymc.inference.sampling.exploration import explore, find_lost_modes
 from occam_pymc.inference.sampling.moves import Sweep
-from occam_pymc.inference.sampling.smc import Tempering
 from occam_pymc.inference.structure.hierarchy import Hierarchy
 from occam_pymc.inference.structure.reduction import ROUGH_POOL, Reduction
 from occam_pymc.inference.structure.symmetries import Fold, Group, first_fold
@@ -44,19 +43,22 @@ def bridge_on_hubs(
     hubs = hubs[np.abs(hubs).max(axis=1) < 1e100]
     mixtures = adapt_blocks(h, hubs, None if draws is None else mixtures_of(h, draws), rng)
     reduction = Reduction(h.near(reference_of(hubs)), mixtures, reference_of(hubs), rng)
-    effort = replace(first_effort(reduction.meter, target_se), growth=1)
-    hubs, lost = _explored(reduction.meter, None if draws is None else hubs, effort, rng)
+    effort, d = replace(first_effort(reduction.meter, target_se), growth=1), hubs.shape[1]
+    quick = replace(effort, care=min(1, 6 / d))  # Later turns mend what quick moves leave behind.
+    found, lost = _explored(reduction.meter, quick, rng)
+    hubs = found if draws is None else np.r_[rng.choice(hubs, len(found)), found]
+    effort = replace(effort, particles=max(effort.particles, 2 * d**2))  # To fit a covariance.
     if fold := _fold_for(reduction, group, hubs) if group else None:
         hubs = h.split(fold.folded(_embedded(h, hubs)))[0]
         reduction = replace(reduction, log_gain=lambda x: fold.log_gain(_embedded(h, x)))
-    reduction, hubs = _settled(reduction, hubs, bool(lost or fold), effort)
+    reduction, hubs = _settled(reduction, hubs, bool(lost or fold), effort.particles)
     reduction, scouts = _precise(reduction, hubs, target_se)
 
     meter = reduction.meter
-    tempering = _followed(meter, hubs, effort, rng)
-    population = Sweep(meter.evaluate(tempering.last.particles.points))
+    proposal, hubs = followed(meter, hubs, effort.particles // CHAINS * CHAINS, rng)
+    population = Sweep(meter.evaluate(hubs))
     starved = (skipped("modes", STARVED),) if lost is None else ()
-    sample = Sample(meter, Chains(hubs[None]), None, starved, population, tempering.proposal)
+    sample = Sample(meter, Chains(hubs[None]), None, starved, population, proposal)
     result = bridge_from_population(meter, sample, effort, target_se, rng)
     points = reduction.completed(result.draws.reshape(-1, hubs.shape[1]))
     checks = (
@@ -68,16 +70,9 @@ def bridge_on_hubs(
     return replace(result, draws=draws, checks=checks), fold
 
 
-def _explored(
-    meter: Meter, guess: Array | None, effort: Effort, rng: np.random.Generator
-) -> tuple[Array, float | None]:
+def _explored(meter: Meter, effort: Effort, rng: np.random.Generator) -> tuple[Array, float | None]:
     """Rough draws of the hubs in every mode, and the share of the mass that SMC had lost."""
-    if guess is None:  # Later turns mend what quick moves leave behind.
-        quick = replace(effort, care=min(1, 6 / meter.target.dimension))
-        tempering, prior_draws = explore(meter, quick, rng)
-    else:
-        tempering = _followed(meter, guess, effort, rng)
-        prior_draws = search_prior(meter, effort.prior_draws, rng)
+    tempering, prior_draws = explore(meter, effort, rng)
     proposal, population, lost = find_lost_modes(meter, tempering, prior_draws, effort, rng)
     if not lost:
         return tempering.draws.points, lost
@@ -87,7 +82,7 @@ def _explored(
 
 
 def _settled(
-    reduction: Reduction, hubs: Array, is_stale: bool, effort: Effort
+    reduction: Reduction, hubs: Array, is_stale: bool, count: int
 ) -> tuple[Reduction, Array]:
     """Refit the blocks and move the hubs, until a refit leaves the hubs' density as it was."""
     for turn in range(MOST_TURNS):
@@ -96,7 +91,7 @@ def _settled(
         changes = reduction.meter.evaluate(some).log_density() - before.evaluate(some).log_density()
         if changes.var() < 1 and (turn or not is_stale):
             break
-        hubs = _followed(reduction.meter, hubs, effort, reduction.rng).draws.points
+        _, hubs = followed(reduction.meter, hubs, count, reduction.rng)
     return reduction, hubs
 
 
@@ -117,23 +112,6 @@ def _precise(reduction: Reduction, hubs: Array, target_se: float) -> tuple[Reduc
             reduction = reduction.refitted(hubs, size, keeps_components=True)
         reduction = reduction.sized(hubs, target_se)
     return reduction, scouts
-
-
-def _followed(meter: Meter, draws: Array, effort: Effort, rng: np.random.Generator) -> Tempering:
-    """Temper to the meter's posterior from a mixture fitted to `draws` of one that is near it."""
-    worth = np.full(len(draws), min(1, effort.particles / len(draws)))
-    is_large = meter.target.dimension > 12 and has_funnel_shape(meter.target)
-    start = fit_proposal(meter.target, draws, worth, 4, funnel=is_large)
-
-    def path(points: Array) -> tuple[Array, Array]:
-        log_start = start.log_density(points)
-        return log_start, np.add(*meter.target.log_density(points)) - log_start
-
-    def draw(count: int, rng: np.random.Generator) -> Array:
-        return start.draw_at_random(count, rng)[0]
-
-    along = meter.on(replace(meter.target, log_density=path, draw_prior=draw))
-    return explore(along, replace(effort, prior_draws=2 * effort.particles), rng)[0]
 
 
 def _embedded(h: Hierarchy, hubs: Array) -> Array:

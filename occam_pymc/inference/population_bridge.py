@@ -41,9 +41,7 @@ class Weigher:
         points, log_proposal = self._proposal.draw(uniforms, normals, self._rng)
         if estimate := self._meter.target.estimate:
             self._meter.charge(len(points))
-            log_weights = np.nan_to_num(
-                estimate(points) - log_proposal, nan=-np.inf, neginf=-np.inf
-            )
+            log_weights = estimate(points, log_proposal)
         else:
             log_weights = self._meter.weigh(points, log_proposal)[1]
         if sum(map(len, self.points)) < REMEMBERED_DRAWS:

@@ -12,6 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.logprob.transforms import ChainedTransform
+from pytensor.assumptions import assume
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.linalg import cholesky
@@ -113,9 +114,32 @@ class ScalesAndAngles(OwnCoordinates):
         return (value * ((row == column) * (row + 1)) - _log_cosh(value) * (row - column)).sum(-1)
 
     def log_gain(self, value: Variable, *inputs: Variable) -> Variable:
+        return ScalesAndAngles.log_jac_det(self, value) - self._log_pivots(value).sum(axis=-1)
+
+    def _log_pivots(self, value: Variable) -> Variable:
         row, column, _ = self._layout()
-        pivots = self.backward(value)[..., np.flatnonzero(row == column)]
-        return self.log_jac_det(value) - pt.log(pivots).sum(axis=-1)
+        is_in_row = (row[:, None] == np.arange(self.size)).astype(float)
+        return pt.where(row == column, value, -_log_cosh(value)) @ is_in_row
+
+
+class MatrixOfScalesAndAngles(ScalesAndAngles):
+    """A covariance or precision matrix, by those coordinates of its Cholesky factor."""
+
+    name = "cholesky-cov"
+
+    def backward(self, value: Variable, *inputs: Variable) -> Variable:
+        row, column, _ = self._layout()
+        zeros = pt.zeros((*value.shape[:-1], self.size, self.size), dtype=value.dtype)
+        factor = assume(zeros[..., row, column].set(super().backward(value)), lower_triangular=True)
+        return factor @ factor.mT
+
+    def forward(self, value: Variable, *inputs: Variable) -> Variable:
+        row, column, _ = self._layout()
+        return super().forward(cholesky(value)[..., row, column])
+
+    def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
+        of_square = (self._log_pivots(value) * np.arange(self.size, 0, -1)).sum(axis=-1)
+        return super().log_jac_det(value) + of_square + self.size * np.log(2)
 
 
 def _log_cosh(x: Variable) -> Variable:
@@ -127,6 +151,8 @@ def own_coordinates(transform: Any, rv: Variable, free: Collection[Variable]) ->
     op = rv.owner.op
     if type(transform) is transforms.CholeskyCovPacked and (length := rv.type.shape[-1]):
         return ScalesAndAngles(int(np.sqrt(2 * length)))
+    if type(transform) is transforms.CholeskyCovTransform and rv.type.shape[-1]:
+        return MatrixOfScalesAndAngles(rv.type.shape[-1])
     if not isinstance(op, RandomVariable) or is_foreign(op):
         return transform
     is_plain = transform is (transforms.log if op.name == "lognormal" else None)

@@ -64,8 +64,8 @@ class Target:
     axes, log_prior
         Where to look for symmetries, and the first factor alone, up to a constant.
     estimate
-        If `log_density` is only close, the log of an unbiased estimate of the density. Errors are
-        independent from call to call, but not within one.
+        If `log_density` is only close, the logs of unbiased weights for points and their log
+        proposal densities. Errors are independent from call to call, but not within one.
     """
 
     dimension: int
@@ -78,7 +78,7 @@ class Target:
     axes: Axes | None = None
     log_prior: Callable[[Array], Array] | None = None
     levels: Levels | None = None
-    estimate: Callable[[Array], Array] | None = None
+    estimate: Callable[[Array, Array], Array] | None = None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from occam_pymc.inference.proposals.block_mixtures import (
     fit_block_mixtures,
     flat_mixtures,
 )
+from occam_pymc.inference.proposals.flattening import COMPONENTS, KEPT_SHARE, MOST_ROUNDS, flattened
 from occam_pymc.inference.structure.block_integrals import (
     block_uniforms,
     conditional,
@@ -21,9 +22,6 @@ from occam_pymc.inference.structure.block_integrals import (
 )
 from occam_pymc.inference.structure.hierarchy import Hierarchy
 
-KEPT_SHARE = 0.25  # Of the draws, when weights are flattened. Less would lose modes.
-COMPONENTS = 4  # Enough for two modes that are each skewed.
-MOST_ROUNDS = 40  # Each shrinks a block's volume about fourfold.
 SCOUTS = 32
 
 
@@ -68,7 +66,7 @@ def adapt_blocks(
     """Refit for these draws of the hubs, until the weights need little flattening."""
     k, s = len(h.columns), len(h.shared)
     free = k * (k + 3) / 2 + 2 * s  # What a block's mean and covariance have to learn.
-    size = 2 ** int(np.ceil(np.log2(max(256, 12 * free, min(least, 128 * free)))))
+    size = 2 ** int(np.ceil(np.log2(max(256, (12 if mixtures else 6) * free, min(least, 128 * free)))))
     cavity, at = cavity_of(h, hubs), reference_of(hubs).repeat(size if s else 1, axis=0)
     at[:, h.shared] = rng.choice(hubs, len(at))[:, h.shared]
     is_first, mixtures = mixtures is None, mixtures or flat_mixtures(cavity, s)
@@ -76,7 +74,7 @@ def adapt_blocks(
     for _ in range(MOST_ROUNDS):
         pool, proposal = draw_pool(h, mixtures, cavity, at, size, rng)
         log_weights = pool.log_weights + log_normal(pool.u).sum(axis=0)
-        weights, powers = _flattened(log_weights, KEPT_SHARE * size)
+        weights, powers = flattened(log_weights, KEPT_SHARE * size)
         groups = None
         if keeps_components:
             parts = np.logaddexp.reduce(proposal.log_parts(pool.u[:, None])[:-1, :, 0], axis=1)
@@ -89,21 +87,6 @@ def adapt_blocks(
         if is_first and s:  # Most of a shared hub's prior suits no block, and teaches nothing.
             at[:, h.shared] = _resampled(shared, weights.sum(axis=0), rng)
     return mixtures
-
-
-def _flattened(log_weights: Array, kept: float) -> tuple[Array, Array]:
-    """Each row to the highest power that keeps so many effective draws, scaled to that number."""
-    gaps = np.nan_to_num(log_weights - log_weights.max(axis=1, keepdims=True), neginf=-1e300)
-
-    def weights_at(log_powers: Array) -> Array:
-        weights = np.exp((np.exp(log_powers)[:, None] * gaps).clip(-50))
-        return weights * (weights.sum(axis=1) / (weights**2).sum(axis=1))[:, None]
-
-    log_powers = np.zeros(len(gaps))
-    for step in 32 * 0.5 ** np.arange(10):
-        is_enough = weights_at(log_powers).sum(axis=1) >= kept
-        log_powers = (log_powers + np.where(is_enough, step, -step)).clip(max=0)
-    return weights_at(log_powers), np.exp(log_powers)
 
 
 def _resampled(points: Array, weights: Array, rng: np.random.Generator) -> Array:

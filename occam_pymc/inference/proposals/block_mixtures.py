@@ -39,12 +39,14 @@ class Conditional:
 
     Each component has a twin that is a product of Student t's with 2 degrees of freedom, and so has
     the standard normal. `roots` are the lower Cholesky factors of the precisions.
+    `log_stand_ins` is each block's integral if the fit were exact, up to a constant.
     """
 
     shares: Array
     means: Array
     roots: Array
     inverse_roots: Array
+    log_stand_ins: Array
 
     def draw(self, uniforms: Array) -> Array:
         """From `(size + 1, draws, blocks, points)` uniforms."""
@@ -100,7 +102,8 @@ def _log_t(squares: Array) -> Array:
 class BlockMixtures:
     """In the cavity's coordinates u. Arrays end in `(components, blocks, 1)`.
 
-    All means move by `slopes`, of `(size, blocks, shared hubs)`, from the shared hubs' `centre`.
+    All means move by `slopes`, of `(size, blocks, shared hubs)`, from the shared hubs' `centre`,
+    and the log of every likelihood's precision by `sharpening`.
     """
 
     cavity: Cavity
@@ -109,6 +112,7 @@ class BlockMixtures:
     precisions: Array
     slopes: Array
     centre: Array
+    sharpening: Array
 
     def given(self, mean: Array, factor: Array, shared: Array) -> Conditional:
         """The proposal for e, where the effects are `mean + factor @ e` and e ~ N(0, I)."""
@@ -116,21 +120,27 @@ class BlockMixtures:
         gaps = self.means + (self.slopes @ (shared - self.centre).T - shift)[:, None]
         shift, scale = shift[:, None], scale[:, :, None]
         identity, across = stacks.identity(scale), stacks.transposed(scale)
-        pulls = stacks.times(self.precisions, gaps)
-        curvatures = stacks.product(across, stacks.product(self.precisions - identity, scale))
+        gains = np.exp(((shared - self.centre) @ self.sharpening).clip(-2, 2))
+        sharpness, gains = self.precisions - identity, gains if shared.size else 1.0
+        pulls = gaps + gains * stacks.times(sharpness, gaps)
+        curvatures = gains * stacks.product(across, stacks.product(sharpness, scale))
         roots = stacks.cholesky(identity + curvatures)
         inverse_roots = stacks.inverse_of_lower(roots)
         white = stacks.times(inverse_roots, stacks.times(across, pulls + shift))
+        log_peaks = np.log(self.shares) + stacks.log_diagonal(stacks.cholesky(self.precisions))
         log_masses = (
-            np.log(self.shares)
-            + stacks.log_diagonal(stacks.cholesky(self.precisions))
+            log_peaks
             - stacks.log_diagonal(roots)
             + (white * white - gaps * pulls).sum(axis=0) / 2
         )
-        shares = relative(log_masses, log_masses.max(axis=0))
+        shares = relative(log_masses, top := log_masses.max(axis=0))
+        log_stand_ins = top + np.log(shares.sum(axis=0)) + (shift[:, 0] ** 2).sum(axis=0) / 2
+        # Along an axis without curvature, a stand-in would rise for ever.
+        ceilings = np.logaddexp.reduce(log_peaks + (self.means**2).sum(axis=0) / 2) + 2
+        log_stand_ins = np.minimum(log_stand_ins, ceilings)
         shares = (shares / shares.sum(axis=0) + LEAST_SHARE) / (1 + LEAST_SHARE * len(shares))
         means = stacks.times(stacks.transposed(inverse_roots), white)
-        return Conditional(shares, means, roots, inverse_roots)
+        return Conditional(shares, means, roots, inverse_roots, log_stand_ins)
 
     def joined(self, means: Array, precisions: Array, shares: Array) -> BlockMixtures:
         """With one more component for each block."""
@@ -146,7 +156,7 @@ def flat_mixtures(cavity: Cavity, n_shared: int) -> BlockMixtures:
     k, n, _ = cavity.mean.shape
     means, slopes = np.zeros((k, 1, n, 1)), np.zeros((k, n, n_shared))
     precisions = np.eye(k)[..., None, None, None] + means
-    return BlockMixtures(cavity, means[0] + 1, means, precisions, slopes, np.zeros(n_shared))
+    return BlockMixtures(cavity, means[0] + 1, means, precisions, slopes, *np.zeros((2, n_shared)))
 
 
 def fit_block_mixtures(
@@ -185,7 +195,22 @@ def fit_block_mixtures(
     shares, means, precisions = (
         np.ascontiguousarray(array.T)[..., None] for array in (shares, means, precisions)
     )
-    return BlockMixtures(cavity, shares, means, precisions, slopes.swapaxes(0, 1), centre)
+    sharpening = _sharpening(rows - mean.mT, covariance[:, 0], shared - centre, weights)
+    return BlockMixtures(
+        cavity, shares, means, precisions, slopes.swapaxes(0, 1), centre, sharpening
+    )
+
+
+def _sharpening(residuals: Array, covariances: Array, shared: Array, weights: Array) -> Array:
+    """One regression for all blocks, of their squared distances on the shared hubs."""
+    if not shared.size:
+        return np.zeros(0)
+    k, totals = residuals.shape[1], weights.sum(axis=0)
+    squares = (residuals * np.linalg.solve(covariances, residuals)).sum(axis=1).clip(max=10 * k)
+    means = (squares * weights).sum(axis=0) / (totals + 1e-300)
+    slopes = _slopes(means[None, None], shared, totals[None] / totals.mean() / 2)[0, 0]
+    # The cavity's part of a precision does not change.
+    return -slopes / max(k - np.einsum("nii->n", covariances).mean(), k / 4)
 
 
 def _slopes(rows: Array, shared: Array, weights: Array) -> Array:

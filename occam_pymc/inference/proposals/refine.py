@@ -6,6 +6,7 @@ import numpy as np
 
 from occam_pymc.arrays import Array, effective_size, log_mean_exp, normalised, resample
 from occam_pymc.inference.meter import Meter, Particles
+from occam_pymc.inference.proposals.flattening import flattened
 from occam_pymc.inference.proposals.proposal import Proposal, fit_proposal, has_funnel_shape
 from occam_pymc.inference.sampling.moves import Sweep, sweep
 
@@ -95,6 +96,8 @@ def _clipped(points: Array, log_weights: Array) -> tuple[Array, Array]:
     """Weights truncated as by Ionides (2008), and scaled to sum to their effective size."""
     log_weights = np.minimum(log_weights, log_mean_exp(log_weights) + np.log(len(points)) / 2)
     weights = normalised(log_weights) * effective_size(log_weights)
+    if weights.sum() < (least := min(points.shape[1] ** 2, len(points) / 8)):
+        weights = flattened(log_weights[None], least)[0][0]  # Fewer could not fit a covariance.
     matter = weights > 0.02 * weights.mean()
     return points[matter], weights[matter]
 

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.stats import rankdata
 
 from occam_pymc.arrays import Array
 from occam_pymc.inference.meter import Meter
@@ -149,9 +150,9 @@ def _touches(
     is looked at again at a draw where it does not.
     """
     first, pairs = terms_at(meter, base[None]), list[Array]()
-    is_silent, is_alive = np.ones(len(first), dtype=bool), None
+    is_silent, promise = np.ones(len(first), dtype=bool), None
     # A change point touches one trial nearby, and all of them from further off.
-    wide = np.nan_to_num(meter.target.draw_prior(4 * LOOKS, rng), posinf=0, neginf=0)
+    wide = np.nan_to_num(meter.target.draw_prior(8 * LOOKS, rng), posinf=0, neginf=0)
     far = [wide.min(axis=0) - base, wide.max(axis=0) - base]
     for look in range(-len(far), LOOKS):
         nudge = far[look] if look < 0 else rng.normal(0, 1 if look % 2 else 0.1, len(base))
@@ -165,12 +166,28 @@ def _touches(
             is_silent &= (holders == -1) | (look < 0)
         if look < 0:
             continue
-        if is_alive is None:
+        if promise is None:
             rows = np.flatnonzero(is_silent)
+            draws = np.r_[draws, _alike(base, wide, slices, variables)] if len(rows) else draws
             values = np.hstack([terms_at(meter, x)[rows] for x in np.array_split(draws, LOOKS)])
-            is_alive = np.isfinite(values) & (values != first[rows])
-        if look and not is_alive[is_silent[rows]].any():
+            values[np.isnan(values)] = -np.inf
+            repeats = rankdata(values, "max", axis=1) - rankdata(values, "min", axis=1) + 1
+            # A value that recurs is another floor, and promises less.
+            promise = (np.isfinite(values) & (values != first[rows])) / repeats
+        if look and not promise[is_silent[rows]].any():
             break
-        base = draws[is_alive[is_silent[rows]].sum(axis=0).argmax()]
+        best = promise[is_silent[rows]].sum(axis=0).argmax()
+        base, promise[:, best] = draws[best], 0
     terms, held = np.concatenate(pairs).T
     return sparse.csr_array((np.ones(len(terms)), (terms, held)), (len(first), slices.max() + 1))
+
+
+def _alike(base: Array, draws: Array, slices: Array, variables: list[Array]) -> Array:
+    """Widened `draws` whose slices all equal the first, so that all leave a floor together."""
+    points = np.tile(base, (len(draws), 1))
+    for columns in variables:
+        table = columns[np.argsort(slices[columns], kind="stable")]
+        if (count := len(set(slices[columns]))) > 1 and len(columns) % count == 0:
+            first, *_ = table = table.reshape(count, -1)
+            points[:, table] += 2 * (draws[:, first] - base[first])[:, None]
+    return points

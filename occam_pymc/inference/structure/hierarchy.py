@@ -52,6 +52,7 @@ class Hierarchy:
     effects: Array | None = None
     shared: tuple[int, ...] = ()
     is_normal: bool = False
+    has_one_scale: bool = False
     fixed_prior: Normal | None = None
     start: Normal | None = None
     widest: Array | None = None
@@ -149,12 +150,21 @@ class Hierarchy:
         return np.broadcast_to(np.eye(k, k + 1, 1)[..., None, None], (k, k + 1, n, 1))
 
     def _map(self, hubs: Array) -> tuple[Array, Array]:
-        values = self._unit_steps()
+        (k, n), values = self.columns.shape, self._unit_steps()
+        if self.has_one_scale:  # Then each block can show another column of it.
+            steps = np.eye(k, -(-k // n) * n).reshape(k, -1, n, 1)
+            values = np.concatenate([0 * steps[:, :1], steps], axis=1)
         if self.predictors is not None and self.effects is not None:
             read = self.predictors(self.points(hubs, values))[self.effects]
-            read = read.reshape(*self.columns.shape, -1, len(hubs)).swapaxes(1, 2)
+            read = read.reshape(k, n, -1, len(hubs)).swapaxes(1, 2)
             values = np.where(self.effects[:, None, :, None] < 0, values, read)
-        return values[:, 0], stacks.merged(values[:, 1:] - values[:, :1])
+        slopes = values[:, 1:] - values[:, :1]
+        if self.has_one_scale:
+            return values[:, 0], slopes.reshape(k, -1, 1, slopes.shape[-1])[:, :k]
+        return values[:, 0], stacks.merged(slopes)
+
+    def has_one_scale_at(self, points: Array) -> bool:
+        return replace(self, has_one_scale=False)._map(self.split(points)[0])[1].shape[2] == 1
 
     def _normal_prior(self, hubs: Array) -> Normal:
         """Newton steps on each coordinate's prior, all at once."""
@@ -230,6 +240,7 @@ class Hierarchy:
         return (
             self.blocks.hold_at(self.meter, draws, rng)
             and (bool(self.shared) or not self.hubs_read_at(some, rng))
+            and (not self.has_one_scale or self.has_one_scale_at(some))
             and (not self.is_normal or self.is_normal_at(rng.choice(draws, LOOKS)))
         )
 
@@ -267,7 +278,7 @@ def read_hierarchy(
     centre, spread = best._normal_prior(best.split(points)[0])
     if np.allclose(centre, centre[..., :1]) and np.allclose(spread, spread[..., :1]):
         best = replace(best, fixed_prior=(centre[..., :1], spread[..., :1]))
-    return replace(best, is_normal=best.is_normal_at(points))
+    return replace(best, is_normal=best.is_normal_at(points), has_one_scale=best.has_one_scale_at(points))
 
 
 def _effects(plain: Hierarchy, predictors: Callable[[Array], Array], points: Array) -> Array:

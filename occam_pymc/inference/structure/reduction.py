@@ -7,7 +7,7 @@ from itertools import cycle
 
 import numpy as np
 
-from occam_pymc.arrays import Array
+from occam_pymc.arrays import Array, log_mean_exp, normalised
 from occam_pymc.inference.bridge import AIM, FEWEST_REPLICATES
 from occam_pymc.inference.effort import FEWEST_PLANNED
 from occam_pymc.inference.meter import Meter
@@ -16,6 +16,7 @@ from occam_pymc.inference.proposals.block_mixtures import BlockMixtures
 from occam_pymc.inference.structure.block_integrals import (
     Pool,
     block_uniforms,
+    conditional,
     draw_pool,
     fresh_weights,
     log_integrals,
@@ -29,6 +30,7 @@ ROUGH_POOL = 128  # Enough to explore with, since it stays the same at all hubs.
 FEWEST_DRAWS = 8  # A net of these gives each part of a block's mixture about its share.
 MOST_NOISE = 0.7  # The variance of a log weight. Beyond it, rare large weights go unseen.
 SOBOL_RATE = 1.25  # The power of its size by which the variance from a net falls.
+LEAST_CHANCE = 1 / 32  # Of fresh draws at hubs that seem slight, in case they are not.
 ELEMENTS_AT_ONCE = 2**19
 
 
@@ -37,13 +39,16 @@ class Sizes:
     """How many draws a precise integral takes, and about how many evaluations they add up to.
 
     `noise` is the variance from such a pool over that from a pilot of independent draws.
+    Where the pilot will not do, the hubs' density takes `rough` draws that they share: a net, a pair,
+    or none, which leaves the stand-ins and their `offset`.
     """
 
     fresh: int = FEWEST_DRAWS
     pool: int = ROUGH_POOL
     noise: float = 0.0
     cost: float = 0.0
-    is_pair_enough: bool = True
+    rough: int = 2
+    offset: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,9 @@ class Reduction:
 
         def log_density(hubs: Array) -> tuple[Array, Array]:
             log_prior = h.prior.log_density(hubs)[0]
-            return log_prior, self._log_density(hubs, self._pilot, None) - log_prior
+            logs, is_fresh = self._from_pool(hubs, self._pilot)
+            logs[is_fresh] += self._unpooled(hubs[is_fresh], None)
+            return log_prior, np.where(logs < np.inf, logs, -np.inf) - log_prior
 
         target = Target(h.prior.dimension, log_density, h.prior.draw_prior, cost=cost)
         target = replace(target, discrete=h.prior.discrete, hubs=h.prior.hubs)
@@ -102,18 +109,32 @@ class Reduction:
 
     @cached_property
     def _common_uniforms(self) -> Array:
-        size = max(FEWEST_DRAWS, (self.sizes or Sizes()).fresh // 4)
+        size = max(FEWEST_DRAWS, self.sizes.rough if self.sizes else 0)
         return block_uniforms(self.hierarchy, size, 1, self.rng)
 
-    def _estimate(self, hubs: Array) -> Array:
+    def _estimate(self, hubs: Array, log_proposal: Array) -> Array:
+        """Unbiased log weights. Russian roulette spares most fresh draws where they are slight."""
         assert self.sizes is not None
-        return self._log_density(hubs, self._new_pool(self.sizes.pool), self.sizes.fresh)
+        logs, is_fresh = self._from_pool(hubs, self._new_pool(self.sizes.pool))
+        logs, rows = logs - log_proposal, np.flatnonzero(is_fresh)
+        if not self.sizes.rough and len(rows):
+            guesses = logs.copy()
+            guesses[rows] += self._unpooled(hubs[rows], None)
+            guesses = normalised(np.where(guesses < np.inf, guesses, -np.inf)) * len(logs)
+            # This adds at most a quarter to the variance of the weights.
+            chances = np.nan_to_num(4 * guesses[rows] / guesses.var(), nan=1).clip(LEAST_CHANCE, 1)
+            is_kept = self.rng.random(len(rows)) < chances
+            logs[rows] -= np.where(is_kept, np.log(chances), np.inf)
+            rows = rows[is_kept]
+        logs[rows] += self._unpooled(hubs[rows], self.sizes.fresh)
+        return np.where(logs < np.inf, logs, -np.inf)
 
     def _chunks(self, rows: Array, size: int) -> Iterator[Array]:
         step = max(1, ELEMENTS_AT_ONCE // (self.hierarchy.columns.size * size))
         return (rows[start : start + step] for start in range(0, len(rows), step))
 
-    def _log_density(self, hubs: Array, pool: Pool | None, size: int | None) -> Array:
+    def _from_pool(self, hubs: Array, pool: Pool | None) -> tuple[Array, Array]:
+        """The hubs' log density, and where it still lacks the blocks' integrals."""
         h, logs = self.hierarchy, self.log_gain(hubs)
         logs += h.log_priors(hubs, np.zeros((len(h.columns), 1, len(h.blocks), 1)))[1]
         h.meter.charge(0, int((logs == np.inf).sum()))
@@ -121,18 +142,24 @@ class Reduction:
         for rows in self._chunks(np.flatnonzero(is_fresh), 4 * len(h.columns)) if pool else ():
             integrals, is_fresh[rows] = self._pooled(hubs[rows], pool)
             logs[rows] += np.where(is_fresh[rows], 0, integrals.sum(axis=0))
-        for rows in self._chunks(np.flatnonzero(is_fresh), size or self._common_uniforms.shape[1]):
-            logs[rows] += self._unpooled(hubs[rows], size).sum(axis=0)
-        return np.where(logs < np.inf, logs, -np.inf)
+        return logs, is_fresh
 
     def _unpooled(self, hubs: Array, size: int | None) -> Array:
-        """Log integrals from `size` fresh draws, or else from draws that all hubs share."""
+        """The sum of the log integrals, from `size` fresh draws or else the rough ones."""
+        logs = np.empty(len(hubs))
+        for rows in self._chunks(np.arange(len(hubs)), size or self._common_uniforms.shape[1]):
+            logs[rows] = self._integrals(hubs[rows], size).sum(axis=0)
+        return logs
+
+    def _integrals(self, hubs: Array, size: int | None) -> Array:
+        h, sizes = self.hierarchy, self.sizes or Sizes(rough=2 if self.hierarchy.is_normal else 8)
         if size:
             return log_integrals(self._fresh(hubs, size)[1])
-        arguments = self.hierarchy, self.mixtures, hubs, self._common_uniforms
-        if not (self.sizes.is_pair_enough if self.sizes else self.hierarchy.is_normal):
-            return log_integrals(fresh_weights(*arguments)[1])
-        return log_integrals(paired_weights(*arguments))
+        if not sizes.rough:
+            return conditional(h, self.mixtures, hubs, h.group(hubs)).log_stand_ins + sizes.offset
+        if sizes.rough == 2:
+            return log_integrals(paired_weights(h, self.mixtures, hubs, self._common_uniforms))
+        return log_integrals(fresh_weights(h, self.mixtures, hubs, self._common_uniforms)[1])
 
     def _pooled(self, hubs: Array, pool: Pool | None) -> tuple[Array, Array]:
         """The pool's log integrals, and where they will not do. It must not judge that itself."""
@@ -143,10 +170,10 @@ class Reduction:
         integrals = integrals if pool is self._pilot else pool.integrals(group, len(hubs))[0]
         if not self.sizes:
             return integrals, np.zeros(len(hubs), dtype=bool)
-        # Only an estimate has to be precise. The pilot's own density just has to be close.
-        return integrals, ~_is_served(
-            effective, self.sizes.noise / (3 if pool is self._pilot else 1)
-        )
+        ratio = (self.sizes.pool / self.pilot_size) ** SOBOL_RATE
+        if pool is self._pilot:  # Only an estimate has to be precise.
+            return integrals, ~_is_served(effective, self.sizes.noise * ratio / 3, 2)
+        return integrals, ~_is_served(effective, self.sizes.noise, pool.u.shape[-1] / self.pilot_size)
 
     def _fresh(self, hubs: Array, size: int) -> tuple[Array, Array]:
         uniforms = block_uniforms(self.hierarchy, size, len(hubs), self.rng)
@@ -170,39 +197,40 @@ class Reduction:
     def sized(self, hubs: Array, target_se: float) -> Reduction:
         """With the sizes that should cost least, by the noise at some of these posterior draws."""
         h, hubs, allowed = self.hierarchy, self.rng.choice(hubs, 64), (AIM * target_se) ** 2
-
-        def fresh_sizes(hubs: Array) -> Sizes:
-            rough = replace(self, sizes=Sizes())
-            *twice, pair = (
-                rough._unpooled(hubs[:24], m) for m in (FEWEST_DRAWS, FEWEST_DRAWS, None)
-            )
-            noise = np.nan_to_num(np.nanmean(_noise(np.array(twice))), nan=MOST_NOISE)
-            error = (pair - np.mean(twice, axis=0)).sum(axis=0).var() - noise / 2
-            times = 2 ** int(np.ceil(np.log2(np.clip(noise / MOST_NOISE, 1, 64)) / SOBOL_RATE))
-            count = max(FEWEST_PLANNED, (noise / times**SOBOL_RATE + 0.1) / allowed)
-            size = FEWEST_DRAWS * times
-            return Sizes(size, 0, 0.0, count * size, bool(error < MOST_NOISE and noise < 4))
-
         if not h.can_pool:
-            return replace(self, sizes=fresh_sizes(hubs))
+            return replace(self, sizes=self._fresh_sizes(hubs[:24], allowed))
         trial, group = replace(self, sizes=None), h.group(hubs)
         pools = [trial._new_pool(self.pilot_size) for _ in range(4)]
         logs, effective = np.stack([p.integrals(group, len(hubs)) for p in pools if p], axis=1)
         logs, effective = np.nan_to_num(logs), 1 / (1 / effective).mean(axis=0)
         gain = np.nanmedian(_noise(logs) / (1 / effective).sum(axis=0))
-        choices = [fresh := fresh_sizes(hubs[np.argsort(-_noise(logs))])]
-        for times in 2.0 ** np.arange(-1 - np.log2(self.pilot_size / ROUGH_POOL), 6):
-            factor = times**-SOBOL_RATE
-            is_served = _is_served(effective, gain * factor)
+        choices = [fresh := self._fresh_sizes(hubs[np.argsort(-_noise(logs))[:24]], allowed)]
+        for size in ROUGH_POOL // 2 * 2 ** np.arange(9):
+            factor = (self.pilot_size / size) ** SOBOL_RATE
+            is_served = _is_served(effective, gain * factor, size / self.pilot_size)
             # What counts is the noise that is left after averaging over the hubs.
             variance = _noise((logs * is_served).mean(axis=-1)) * factor
-            size, count = (
-                int(self.pilot_size * times),
-                max(FEWEST_REPLICATES, 1.5 * variance / allowed),
-            )
+            count = max(FEWEST_REPLICATES, 1.5 * variance / allowed)
             cost = count * size + (1 - is_served.mean()) * fresh.cost
-            choices.append(replace(fresh, pool=size, noise=gain * factor, cost=cost))
+            choices.append(replace(fresh, pool=int(size), noise=gain * factor, cost=cost))
         return replace(self, sizes=min(choices, key=lambda sizes: sizes.cost))
+
+    def _fresh_sizes(self, hubs: Array, allowed: float) -> Sizes:
+        """Enough fresh draws, and the fewest rough ones that are about as good as any."""
+        twice = np.array([self._integrals(hubs, FEWEST_DRAWS) for _ in range(2)])
+        noise = np.nan_to_num(np.nanmean(_noise(twice)), nan=MOST_NOISE)
+        times = 2 ** int(np.ceil(np.log2(np.clip(noise / MOST_NOISE, 1, 64)) / SOBOL_RATE))
+        count = max(FEWEST_PLANNED, (noise / times**SOBOL_RATE + 0.1) / allowed)
+        size, exact = FEWEST_DRAWS * times, log_mean_exp(twice, axis=0).sum(axis=0)
+        choices = [
+            Sizes(size, 0, 0.0, count * size, rough)
+            for rough in (0, 2, max(FEWEST_DRAWS, size // 4))
+        ]
+        gaps = np.array([exact - replace(self, sizes=s)._unpooled(hubs, None) for s in choices])
+        errors = np.nan_to_num(gaps.var(axis=1), nan=np.inf)
+        errors[0] += np.inf if self.hierarchy.shared else 0  # Stand-ins know nothing of those.
+        best = np.argmax(errors <= 1.25 * errors.min() + MOST_NOISE) if errors.min() < 1e300 else 2
+        return replace(choices[best], offset=gaps[best].mean() / twice.shape[1])
 
     def completed(self, hubs: Array) -> Array:
         """Whole points: these draws of the hubs, each with one weighted draw of every block."""
@@ -260,7 +288,10 @@ def _noise(repeats: Array) -> Array:
     return (repeats - repeats.max(axis=0)).clip(-4).var(axis=0, ddof=1).sum(axis=0)
 
 
-def _is_served(effective: Array, noise: float) -> Array:
-    """At which hubs a pool will do, by the pilot's effective draws in each block."""
-    is_quiet = noise * (1 / effective).sum(axis=0) < MOST_NOISE
-    return is_quiet & (effective.min(axis=0) > FEWEST_DRAWS / 2)
+def _is_served(effective: Array, noise: float, times: float) -> Array:
+    """At which hubs a pool of `times` the pilot's size will do, by the pilot's effective draws.
+
+    Where few draws count, a net does no better than chance.
+    """
+    variances = np.maximum(noise / effective, (FEWEST_DRAWS / (times * effective)) ** 2 / 16)
+    return (variances.sum(axis=0) < MOST_NOISE) & (effective.min(axis=0) > FEWEST_DRAWS / 2)
