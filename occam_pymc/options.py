@@ -52,8 +52,9 @@ class Options:
             raise TypeError('improper must hold names of variables, such as ["sigma"].')
         object.__setattr__(self, "improper", tuple(sorted(set(names))))
 
-    def se_for(self, dimension: int) -> float:
-        return self.target_se or (0.01 if dimension <= 30 else 0.02 if dimension <= 300 else 0.05)
+    def se_for(self, dimension: int, n_observed: int) -> float:
+        is_large = dimension > 300 or n_observed > 10_000
+        return self.target_se or (0.01 if dimension <= 30 else 0.05 if is_large else 0.02)
 
     def budget_for(self, cost: int) -> int:
         default = max(200_000, min(DEFAULT_EVALUATIONS, DEFAULT_ELEMENTS // max(cost, 1)))

@@ -114,7 +114,7 @@ def evidence(
         It is read, and never changed.
     target_se : float, optional
         Work goes on until the standard error is this small. The default is 0.01 up to 30
-        parameters, 0.02 up to 300 and 0.05 beyond.
+        parameters. With more it is 0.02, or 0.05 beyond 300 parameters or 10,000 observed values.
     max_evaluations : int, optional
         The most evaluations of the density. The default is 10 million, and less for large data.
     method : {"auto", "bridge", "smc", "nuts", "prior", "gibbs"}

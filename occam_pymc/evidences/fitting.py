@@ -120,7 +120,8 @@ def _fit(
     idata: xr.DataTree | None,
 ) -> Fit:
     rng, target = np.random.default_rng(seed), model.target()
-    target_se, budget = options.se_for(target.dimension), options.budget_for(target.cost)
+    target_se = options.se_for(target.dimension, model.n_observed_values)
+    budget = options.budget_for(target.cost)
     if idata is not None and options.method not in ("auto", "bridge", "nuts"):
         raise ValueError(
             f"method={options.method!r} makes its own draws. Leave out method= or idata=."

@@ -85,7 +85,7 @@ class FixedDesign(Job):
             name
             for name, model in self.compiled.items()
             if 0 < model.layout.dimension <= MAX_POOLED_DIMENSION
-            and options.se_for(model.layout.dimension) >= FINEST_POOLED_SE
+            and options.se_for(model.layout.dimension, model.n_observed_values) >= FINEST_POOLED_SE
             and model.n_observed_values <= MAX_OBSERVATIONS
             and model.start.is_prior
             and not (model.layout.discrete or model.terms.improper)
@@ -129,7 +129,7 @@ class FixedDesign(Job):
         if len(usable) < FEWEST_POOLED:
             return name, {}
         rng = np.random.default_rng(derived_seed(self.settings.seed, *batch.label, name, "pool"))
-        target_se = self.settings.options.se_for(model.layout.dimension)
+        target_se = self.settings.options.se_for(model.layout.dimension, model.n_observed_values)
         try:
             with np.errstate(all="ignore"):
                 family = linear_family([_holding(model, data) for data in usable.values()], rng)
