@@ -32,11 +32,13 @@ class PosteriorSide:
 
     The bridge leans on them as on `worth` independent draws. `variance_of_mean` gives the
     variance of the mean of any function of them, however they depend on each other.
+    Weights from a density that `is_rough` serve the check, and the estimate hardly at all.
     """
 
     log_weights: Array
     worth: float
     variance_of_mean: Callable[[Array], float]
+    is_rough: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def solve_bridge(proposal_side: Array, posterior: PosteriorSide) -> Bridge:
 
     def terms(log_evidence: float) -> tuple[Array, Array]:
         # Up to a constant: the chance that a draw with this weight came from the other side.
-        pivot = np.exp(log_evidence - log_odds)
+        pivot = np.exp(log_evidence - log_odds) * (16 if posterior.is_rough else 1)
         return weights / (weights + pivot), np.exp(log_evidence) / (posterior_weights + pivot)
 
     def imbalance(log_evidence: float) -> float:

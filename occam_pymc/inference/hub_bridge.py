@@ -13,7 +13,6 @@ from occam_pymc.inference.proposals.block_adaptation import (
     Scouts,
     adapt_blocks,
     mixtures_of,
-    reference_of,
     scout_blocks,
 )
 from occam_pymc.inference.proposals.flattening import followed
@@ -22,7 +21,7 @@ from occam_pymc.inference.samples import Sample
 from occam_pymc.inference.sampling.chains import Chains
 from occam_pymc.inference.sampling.exploration import explore, find_lost_modes
 from occam_pymc.inference.sampling.moves import Sweep
-from occam_pymc.inference.structure.hierarchy import Hierarchy
+from occam_pymc.inference.structure.hierarchy import Hierarchy, reference_of
 from occam_pymc.inference.structure.reduction import ROUGH_POOL, Reduction
 from occam_pymc.inference.structure.symmetries import Fold, Group, first_fold
 
@@ -41,8 +40,9 @@ def bridge_on_hubs(
     """Start from the prior, or from a sampler's `draws`. The result's draws lie in the fold."""
     hubs = h.prior.draw_prior(1024, rng) if draws is None else h.split(draws)[0]
     hubs = hubs[np.abs(hubs).max(axis=1) < 1e100]
+    h = h.near(hubs)
     mixtures = adapt_blocks(h, hubs, None if draws is None else mixtures_of(h, draws), rng)
-    reduction = Reduction(h.near(reference_of(hubs)), mixtures, reference_of(hubs), rng)
+    reduction = Reduction(h, mixtures, reference_of(hubs), rng)
     effort, d = replace(first_effort(reduction.meter, target_se), growth=1), hubs.shape[1]
     quick = replace(effort, care=min(1, 6 / d))  # Later turns mend what quick moves leave behind.
     found, lost = _explored(reduction.meter, quick, rng)

@@ -110,7 +110,8 @@ def bridge_from_population(
     # Particles under-cover the tails, which biases a bridge that leans on them as on equals.
     # At this worth they only cap the rare huge weight, and the bias stays far below the error.
     log_weights = np.transpose([weigh.at(state) for state in states])
-    side = PosteriorSide(log_weights, np.sqrt(planned) / 8, _variance_over_chains)
+    is_rough = meter.target.estimate is not None
+    side = PosteriorSide(log_weights, np.sqrt(planned) / 8, _variance_over_chains, is_rough)
     bridge = weigh.bridge(side, planned, target_se)
 
     if (draws := weigh.resampled(wanted)) is None:

@@ -20,7 +20,7 @@ from occam_pymc.inference.structure.block_integrals import (
     fresh_weights,
     log_integrals,
 )
-from occam_pymc.inference.structure.hierarchy import Hierarchy
+from occam_pymc.inference.structure.hierarchy import Hierarchy, reference_of
 
 SCOUTS = 32
 
@@ -50,11 +50,6 @@ def mixtures_of(h: Hierarchy, draws: Array) -> BlockMixtures:
     return fit_block_mixtures(cavity, u, hubs[:, h.shared], np.full(u.shape[1:], 0.5), COMPONENTS)
 
 
-def reference_of(hubs: Array) -> Array:
-    """Tame hubs. The median of a scale that may have either sign would be 0."""
-    return np.quantile(hubs, 0.55, axis=0)[None]
-
-
 def adapt_blocks(
     h: Hierarchy,
     hubs: Array,
@@ -66,7 +61,9 @@ def adapt_blocks(
     """Refit for these draws of the hubs, until the weights need little flattening."""
     k, s = len(h.columns), len(h.shared)
     free = k * (k + 3) / 2 + 2 * s  # What a block's mean and covariance have to learn.
-    size = 2 ** int(np.ceil(np.log2(max(256, (12 if mixtures else 6) * free, min(least, 128 * free)))))
+    size = 2 ** int(
+        np.ceil(np.log2(max(256, (12 if mixtures else 6) * free, min(least, 128 * free))))
+    )
     cavity, at = cavity_of(h, hubs), reference_of(hubs).repeat(size if s else 1, axis=0)
     at[:, h.shared] = rng.choice(hubs, len(at))[:, h.shared]
     is_first, mixtures = mixtures is None, mixtures or flat_mixtures(cavity, s)

@@ -129,9 +129,7 @@ class BlockMixtures:
         white = stacks.times(inverse_roots, stacks.times(across, pulls + shift))
         log_peaks = np.log(self.shares) + stacks.log_diagonal(stacks.cholesky(self.precisions))
         log_masses = (
-            log_peaks
-            - stacks.log_diagonal(roots)
-            + (white * white - gaps * pulls).sum(axis=0) / 2
+            log_peaks - stacks.log_diagonal(roots) + (white * white - gaps * pulls).sum(axis=0) / 2
         )
         shares = relative(log_masses, top := log_masses.max(axis=0))
         log_stand_ins = top + np.log(shares.sum(axis=0)) + (shift[:, 0] ** 2).sum(axis=0) / 2

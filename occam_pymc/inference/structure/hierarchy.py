@@ -52,6 +52,7 @@ class Hierarchy:
     effects: Array | None = None
     shared: tuple[int, ...] = ()
     is_normal: bool = False
+    has_modes: bool = False
     has_one_scale: bool = False
     fixed_prior: Normal | None = None
     start: Normal | None = None
@@ -199,18 +200,40 @@ class Hierarchy:
         return centre + spread * step, spread / np.sqrt(curvature.clip(max=100))
 
     def near(self, hubs: Array, z: Normal | None = None) -> Hierarchy:
-        """With steps that start from the normal at this one row of hubs.
+        """With the group's normal made ready for these draws of the hubs.
 
-        Given the blocks' posterior `z`, a group that is not normal is matched there instead. In its
-        tails, that is a wider normal than at its mode.
+        Given the blocks' posterior `z`, a group that is not normal is matched there. In its tails,
+        that is a wider normal than at its mode. One with several modes gets one normal for all.
         """
         if self.is_normal:
             return self
-        overall = self._normal_prior(hubs)
+        overall = self._normal_prior(reference := reference_of(hubs))
+        moments, has_modes = self._moments_of_prior(hubs[:: 1 + len(hubs) // LOOKS], *overall)
+        if has_modes or self.has_modes:
+            return replace(self, fixed_prior=moments, has_modes=True)
         if z is None:
             return replace(self, start=overall)
-        local = replace(self, fixed_prior=None, start=z, widest=3 * overall[1])
-        return replace(local, fixed_prior=self.fixed_prior and local._normal_prior(hubs))
+        widest = 3 * overall[1] if self.widest is None else self.widest
+        local = replace(self, fixed_prior=None, start=z, widest=widest)
+        return replace(local, fixed_prior=self.fixed_prior and local._normal_prior(reference))
+
+    def _moments_of_prior(self, hubs: Array, centre: Array, spread: Array) -> tuple[Normal, bool]:
+        """Of each coordinate of z under all these hubs, by a grid; and whether it has two modes."""
+        k, steps = len(self.columns), np.sinh(np.linspace(-4, 4, 65))[:, None, None]
+        z = centre[:, None] + spread[:, None] * np.kron(np.eye(k)[..., None, None], steps[None])
+        heights = self.log_priors(hubs, z)[0].reshape(k, len(steps), -1, len(hubs))
+        densities = np.nan_to_num(np.exp(heights - np.fmax.reduce(heights, axis=1)[:, None]))
+        valleys = np.minimum(
+            np.maximum.accumulate(densities, 1),
+            np.maximum.accumulate(densities[:, ::-1], 1)[:, ::-1],
+        )
+        weights = densities * np.hypot(1, steps) + 1e-300
+        weights = (weights / weights.sum(axis=1, keepdims=True)).mean(axis=-1, keepdims=True)
+        mean = (weights * steps).sum(axis=1)
+        sd = np.sqrt((weights * (steps - mean[:, None]) ** 2).sum(axis=1))
+        return (centre + spread * mean, spread * (sd + 0.1)), bool(
+            (valleys - densities > 1e-3).any()
+        )
 
     def hubs_read_at(self, points: Array, rng: np.random.Generator) -> tuple[int, ...]:
         """The hubs that change the likelihood while the effects stay as they are."""
@@ -243,6 +266,11 @@ class Hierarchy:
             and (not self.has_one_scale or self.has_one_scale_at(some))
             and (not self.is_normal or self.is_normal_at(rng.choice(draws, LOOKS)))
         )
+
+
+def reference_of(hubs: Array) -> Array:
+    """Tame hubs. The median of a scale that may have either sign would be 0."""
+    return np.quantile(hubs, 0.55, axis=0)[None]
 
 
 def find_hierarchy(meter: Meter, draws: Array | None, rng: np.random.Generator) -> Hierarchy | None:
@@ -278,7 +306,9 @@ def read_hierarchy(
     centre, spread = best._normal_prior(best.split(points)[0])
     if np.allclose(centre, centre[..., :1]) and np.allclose(spread, spread[..., :1]):
         best = replace(best, fixed_prior=(centre[..., :1], spread[..., :1]))
-    return replace(best, is_normal=best.is_normal_at(points), has_one_scale=best.has_one_scale_at(points))
+    return replace(
+        best, is_normal=best.is_normal_at(points), has_one_scale=best.has_one_scale_at(points)
+    )
 
 
 def _effects(plain: Hierarchy, predictors: Callable[[Array], Array], points: Array) -> Array:

@@ -11,7 +11,7 @@ from occam_pymc.arrays import Array, log_mean_exp, normalised
 from occam_pymc.inference.bridge import AIM, FEWEST_REPLICATES
 from occam_pymc.inference.effort import FEWEST_PLANNED
 from occam_pymc.inference.meter import Meter
-from occam_pymc.inference.proposals.block_adaptation import adapt_blocks, mixtures_of, reference_of
+from occam_pymc.inference.proposals.block_adaptation import adapt_blocks, mixtures_of
 from occam_pymc.inference.proposals.block_mixtures import BlockMixtures
 from occam_pymc.inference.structure.block_integrals import (
     Pool,
@@ -23,7 +23,7 @@ from occam_pymc.inference.structure.block_integrals import (
     paired_weights,
     weighted_choice,
 )
-from occam_pymc.inference.structure.hierarchy import Hierarchy, Normal
+from occam_pymc.inference.structure.hierarchy import Hierarchy, Normal, reference_of
 from occam_pymc.reading.protocol import Target
 
 ROUGH_POOL = 128  # Enough to explore with, since it stays the same at all hubs.
@@ -40,7 +40,7 @@ class Sizes:
 
     `noise` is the variance from such a pool over that from a pilot of independent draws.
     Where the pilot will not do, the hubs' density takes `rough` draws that they share: a net, a pair,
-    or none, which leaves the stand-ins and their `offset`.
+    or none, which leaves the stand-ins. `offset` is what that lacks in each block.
     """
 
     fresh: int = FEWEST_DRAWS
@@ -157,9 +157,11 @@ class Reduction:
             return log_integrals(self._fresh(hubs, size)[1])
         if not sizes.rough:
             return conditional(h, self.mixtures, hubs, h.group(hubs)).log_stand_ins + sizes.offset
-        if sizes.rough == 2:
-            return log_integrals(paired_weights(h, self.mixtures, hubs, self._common_uniforms))
-        return log_integrals(fresh_weights(h, self.mixtures, hubs, self._common_uniforms)[1])
+        arguments = h, self.mixtures, hubs, self._common_uniforms
+        log_weights = (
+            paired_weights(*arguments) if sizes.rough == 2 else fresh_weights(*arguments)[1]
+        )
+        return log_integrals(log_weights) + sizes.offset
 
     def _pooled(self, hubs: Array, pool: Pool | None) -> tuple[Array, Array]:
         """The pool's log integrals, and where they will not do. It must not judge that itself."""
@@ -173,7 +175,9 @@ class Reduction:
         ratio = (self.sizes.pool / self.pilot_size) ** SOBOL_RATE
         if pool is self._pilot:  # Only an estimate has to be precise.
             return integrals, ~_is_served(effective, self.sizes.noise * ratio / 3, 2)
-        return integrals, ~_is_served(effective, self.sizes.noise, pool.u.shape[-1] / self.pilot_size)
+        return integrals, ~_is_served(
+            effective, self.sizes.noise, pool.u.shape[-1] / self.pilot_size
+        )
 
     def _fresh(self, hubs: Array, size: int) -> tuple[Array, Array]:
         uniforms = block_uniforms(self.hierarchy, size, len(hubs), self.rng)
@@ -190,7 +194,7 @@ class Reduction:
         h, reference = self.hierarchy, reference_of(hubs)
         if not h.is_normal:
             z, _ = self._fresh(self.rng.choice(hubs, 64), FEWEST_DRAWS)
-            h = h.near(reference, _moments(z[:, 0]))
+            h = h.near(hubs, _moments(z[:, 0]))
         mixtures = adapt_blocks(h, hubs, self.mixtures, self.rng, keeps_components, size)
         return replace(self, hierarchy=h, mixtures=mixtures, reference=reference)
 
@@ -228,7 +232,7 @@ class Reduction:
         ]
         gaps = np.array([exact - replace(self, sizes=s)._unpooled(hubs, None) for s in choices])
         errors = np.nan_to_num(gaps.var(axis=1), nan=np.inf)
-        errors[0] += np.inf if self.hierarchy.shared else 0  # Stand-ins know nothing of those.
+        errors[0] += 0 if self.hierarchy.can_pool else np.inf  # Stand-ins know only normal groups.
         best = np.argmax(errors <= 1.25 * errors.min() + MOST_NOISE) if errors.min() < 1e300 else 2
         return replace(choices[best], offset=gaps[best].mean() / twice.shape[1])
 
@@ -273,7 +277,7 @@ class Reduction:
 def integrals_at(h: Hierarchy, draws: Array, rng: np.random.Generator) -> Array:
     """Each block's log integral at the hubs of posterior draws. See `Reduction.integrals_at`."""
     hubs, z = h.split(draws)
-    h = h.near(reference_of(hubs), _moments(z[:, 0]))
+    h = h.near(hubs, _moments(z[:, 0]))
     mixtures = adapt_blocks(h, hubs, mixtures_of(h, draws), rng)
     sizes = Sizes(fresh=64, pool=16 * ROUGH_POOL * h.can_pool, noise=0.1)
     return Reduction(h, mixtures, reference_of(hubs), rng, sizes=sizes).integrals_at(hubs, z)
