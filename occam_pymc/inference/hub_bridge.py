@@ -35,6 +35,7 @@ def bridge_on_hubs(
     draws: Array | None,
     group: Group | None,
     target_se: float,
+    care: int,
     rng: np.random.Generator,
 ) -> tuple[Result, Fold | None]:
     """Start from the prior, or from a sampler's `draws`. The result's draws lie in the fold."""
@@ -42,7 +43,7 @@ def bridge_on_hubs(
     hubs = hubs[np.abs(hubs).max(axis=1) < 1e100]
     h = h.near(hubs)
     mixtures = adapt_blocks(h, hubs, None if draws is None else mixtures_of(h, draws), rng)
-    reduction = Reduction(h, mixtures, reference_of(hubs), rng)
+    reduction = Reduction(h, mixtures, reference_of(hubs), rng, care=4**care)
     effort, d = replace(first_effort(reduction.meter, target_se), growth=1), hubs.shape[1]
     quick = replace(effort, care=min(1, 6 / d))  # Later turns mend what quick moves leave behind.
     found, lost = _explored(reduction.meter, quick, rng)
@@ -51,7 +52,7 @@ def bridge_on_hubs(
     if fold := _fold_for(reduction, group, hubs) if group else None:
         hubs = h.split(fold.folded(_embedded(h, hubs)))[0]
         reduction = replace(reduction, log_gain=lambda x: fold.log_gain(_embedded(h, x)))
-    reduction, hubs = _settled(reduction, hubs, bool(lost or fold), effort.particles)
+    reduction, hubs = _settled(reduction, hubs, bool(lost or fold), effort.particles, target_se)
     reduction, scouts = _precise(reduction, hubs, target_se)
 
     meter = reduction.meter
@@ -82,14 +83,16 @@ def _explored(meter: Meter, effort: Effort, rng: np.random.Generator) -> tuple[A
 
 
 def _settled(
-    reduction: Reduction, hubs: Array, is_stale: bool, count: int
+    reduction: Reduction, hubs: Array, is_stale: bool, count: int, target_se: float
 ) -> tuple[Reduction, Array]:
     """Refit the blocks and move the hubs, until a refit leaves the hubs' density as it was."""
     for turn in range(MOST_TURNS):
         before, some = reduction.meter, reduction.rng.choice(hubs, 64)
         reduction = replace(reduction.refitted(hubs), pilot_size=ROUGH_POOL * 2 ** min(turn, 2))
+        if not reduction.hierarchy.can_pool:
+            reduction = reduction.sized(hubs, target_se)
         changes = reduction.meter.evaluate(some).log_density() - before.evaluate(some).log_density()
-        if changes.var() < 1 and (turn or not is_stale):
+        if changes.var() < 1.5 and (turn or not is_stale):
             break
         _, hubs = followed(reduction.meter, hubs, count, reduction.rng)
     return reduction, hubs

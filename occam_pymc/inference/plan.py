@@ -53,8 +53,9 @@ MIXTURES = [Plan("smc", "mixture", care) for care in range(3)]
 CHAINS = [Plan("nuts", "chains", care) for care in (1, 2)]
 FIELD, BLOCKS, NUTS_BLOCKS = Plan("smc", "field"), Plan("smc", "blocks"), Plan("nuts", "blocks")
 # By the sampler that suits the whole model. Plans that do not apply to it are passed over.
+# A tiny model comes to its blocks only after a mixture has failed.
 PLANS = {
-    "smc": [BLOCKS, FIELD, MIXTURES[0], BLOCKS, *MIXTURES[1:]],  # A tiny model skips the first.
+    "smc": [BLOCKS, FIELD, MIXTURES[0], BLOCKS, BLOCKS._replace(care=1), *MIXTURES[1:]],
     "nuts": [FIELD, NUTS_BLOCKS, *CHAINS, BLOCKS, MIXTURES[0]],
     "given": [Plan("given", "blocks"), Plan("given", "chains")],
 }
@@ -87,13 +88,15 @@ def estimate(
     def follow(plan: Plan) -> Result:
         if plan == FIELD:
             return _without_field(sources.field(), meter, target_se, rng)
-        sample = None if plan == BLOCKS else _explore(plan, meter, target_se, group, sources, rng)
+        is_direct = plan._replace(care=0) == BLOCKS
+        sample = None if is_direct else _explore(plan, meter, target_se, group, sources, rng)
         if plan.proposal == "blocks":
             # Posterior draws may show a structure that draws of the prior did not.
             draws = sample.chains.points if sample and not sources.given else None
             found = (draws is not None and find_hierarchy(meter, draws, rng)) or hierarchy()
             assert found is not None
-            result, sample = _without_blocks(found, sample, group, sources, target_se, rng)
+            care = sum("blocks" in attempt.plan for attempt in record)
+            result, sample = _without_blocks(found, sample, care, group, sources, target_se, rng)
         else:
             assert sample is not None
             is_doubted = plan in CHAINS[:-1] and doubts_of(sample.checks)
@@ -147,6 +150,7 @@ def _plans(
 def _without_blocks(
     hierarchy: Hierarchy,
     start: Sample | None,
+    care: int,
     group: Group | None,
     sources: Sources,
     target_se: float,
@@ -154,7 +158,7 @@ def _without_blocks(
 ) -> tuple[Result, Sample]:
     """A sampler's draws are only a first guess here, but the user keeps theirs."""
     meter, draws = hierarchy.meter, start.chains.points if start else None
-    result, fold = bridge_on_hubs(hierarchy, draws, group, target_se, rng)
+    result, fold = bridge_on_hubs(hierarchy, draws, group, target_se, care, rng)
     points = result.draws.reshape(-1, meter.target.dimension)
     if start and sources.given:
         reach = unvisited(

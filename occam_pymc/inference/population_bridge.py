@@ -27,6 +27,7 @@ from occam_pymc.inference.sampling.smc import drift
 
 KEPT_DRAWS = 4096
 REMEMBERED_DRAWS = 2**16
+LARGEST_NOISE = 3  # About twice what is planned for.
 
 
 class Weigher:
@@ -58,6 +59,12 @@ class Weigher:
             meter, self, posterior, meter.target.dimension, planned, target_se, self._rng
         )
         return replace(bridge, unreached=max(bridge.unreached, self._proposal.unreached))
+
+    def noise(self) -> float:
+        """The variance of an estimated log density about the rough one, where the mass is."""
+        points, log_weights = np.concatenate(self.points), np.concatenate(self.log_weights)
+        rows = resample(log_weights, 256, self._rng)
+        return float((log_weights[rows] - self.at(self._meter.evaluate(points[rows]))).var())
 
     def resampled(self, count: int) -> Array | None:
         """Posterior draws, if the weights are worth about that many. Repeats stay side by side."""
@@ -122,8 +129,12 @@ def bridge_from_population(
         draws = np.stack([state.points[kept] for state in states], axis=1)
     moved = drift(states[0].log_density(), states[-1].log_density())
     check = at_most("drift", moved, 5, f"The posterior draws were still drifting. {CURE}")
+    checks = (*sample.checks, check)
+    if is_rough:
+        doubt = "The integrals over each participant's or item's own parameters are too noisy."
+        checks += (at_most("noise", weigh.noise(),  LARGEST_NOISE, doubt),)
     draws = draws.reshape(CHAINS, -1, meter.target.dimension)
-    return bridge_result(meter, bridge, draws, (*sample.checks, check))
+    return bridge_result(meter, bridge, draws, checks)
 
 
 def _posterior_states(

@@ -22,6 +22,7 @@ from occam_pymc.reading.protocol import Target
 
 NEWTON_STEPS = 8  # From a standard normal, they reach a prior that is a million times narrower.
 REACH = 1.5  # Of a difference, in standard deviations, so that it sees the prior's whole shape.
+GRID = np.sinh(np.linspace(-3.5, 3.5, 41))[:, None, None]  # In standard deviations.
 NO_HUBS = Target(
     1, lambda x: (log_normal(x[:, 0]), 0 * x[:, 0]), lambda n, rng: rng.normal(size=(n, 1))
 )
@@ -173,6 +174,10 @@ class Hierarchy:
             return self.fixed_prior
         shape = (*self.columns.shape, len(hubs))
         centre, spread = (np.broadcast_to(part, shape) for part in self.start or (0.0, 1.0))
+        if self.has_modes:
+            weights = self._on_grid(hubs, centre, spread) * np.hypot(1, GRID) + 1e-300
+            mean, square = ((weights * GRID**power).sum(1) / weights.sum(1) for power in (1, 2))
+            return centre + spread * mean, spread * np.sqrt(square - mean**2 + 0.1)
         if self.widest is not None:
             first = self._newton_step(hubs, centre, spread, self.widest)
             if not (is_neck := first[1] < spread).any():
@@ -203,37 +208,28 @@ class Hierarchy:
         """With the group's normal made ready for these draws of the hubs.
 
         Given the blocks' posterior `z`, a group that is not normal is matched there. In its tails,
-        that is a wider normal than at its mode. One with several modes gets one normal for all.
+        that is a wider normal than at its mode. One with several modes is matched by moments.
         """
         if self.is_normal:
             return self
         overall = self._normal_prior(reference := reference_of(hubs))
-        moments, has_modes = self._moments_of_prior(hubs[:: 1 + len(hubs) // LOOKS], *overall)
-        if has_modes or self.has_modes:
-            return replace(self, fixed_prior=moments, has_modes=True)
+        some = hubs[:: 1 + len(hubs) // LOOKS]
+        if self.has_modes or _has_valleys(self._on_grid(some, *overall)):
+            wide = replace(self, fixed_prior=None, start=overall, has_modes=True)
+            centre, spread = (part.mean(axis=-1, keepdims=True) for part in wide._normal_prior(some))
+            return replace(wide, start=(centre, spread / 2))
         if z is None:
             return replace(self, start=overall)
         widest = 3 * overall[1] if self.widest is None else self.widest
         local = replace(self, fixed_prior=None, start=z, widest=widest)
         return replace(local, fixed_prior=self.fixed_prior and local._normal_prior(reference))
 
-    def _moments_of_prior(self, hubs: Array, centre: Array, spread: Array) -> tuple[Normal, bool]:
-        """Of each coordinate of z under all these hubs, by a grid; and whether it has two modes."""
-        k, steps = len(self.columns), np.sinh(np.linspace(-4, 4, 65))[:, None, None]
-        z = centre[:, None] + spread[:, None] * np.kron(np.eye(k)[..., None, None], steps[None])
-        heights = self.log_priors(hubs, z)[0].reshape(k, len(steps), -1, len(hubs))
-        densities = np.nan_to_num(np.exp(heights - np.fmax.reduce(heights, axis=1)[:, None]))
-        valleys = np.minimum(
-            np.maximum.accumulate(densities, 1),
-            np.maximum.accumulate(densities[:, ::-1], 1)[:, ::-1],
-        )
-        weights = densities * np.hypot(1, steps) + 1e-300
-        weights = (weights / weights.sum(axis=1, keepdims=True)).mean(axis=-1, keepdims=True)
-        mean = (weights * steps).sum(axis=1)
-        sd = np.sqrt((weights * (steps - mean[:, None]) ** 2).sum(axis=1))
-        return (centre + spread * mean, spread * (sd + 0.1)), bool(
-            (valleys - densities > 1e-3).any()
-        )
+    def _on_grid(self, hubs: Array, centre: Array, spread: Array) -> Array:
+        """The prior along each coordinate of z, relative to its highest value there."""
+        k = len(self.columns)
+        z = centre[:, None] + spread[:, None] * np.kron(np.eye(k)[..., None, None], GRID[None])
+        heights = self.log_priors(hubs, z)[0].reshape(k, len(GRID), -1, len(hubs))
+        return np.nan_to_num(np.exp((heights - np.fmax.reduce(heights, 1)[:, None]).clip(-50)))
 
     def hubs_read_at(self, points: Array, rng: np.random.Generator) -> tuple[int, ...]:
         """The hubs that change the likelihood while the effects stay as they are."""
@@ -266,6 +262,11 @@ class Hierarchy:
             and (not self.has_one_scale or self.has_one_scale_at(some))
             and (not self.is_normal or self.is_normal_at(rng.choice(draws, LOOKS)))
         )
+
+
+def _has_valleys(densities: Array) -> bool:
+    left, right = (np.maximum.accumulate(densities[:, ::way], 1)[:, ::way] for way in (1, -1))
+    return bool((np.minimum(left, right) - densities > 1e-3).any())
 
 
 def reference_of(hubs: Array) -> Array:

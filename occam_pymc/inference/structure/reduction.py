@@ -10,7 +10,7 @@ import numpy as np
 from occam_pymc.arrays import Array, log_mean_exp, normalised
 from occam_pymc.inference.bridge import AIM, FEWEST_REPLICATES
 from occam_pymc.inference.effort import FEWEST_PLANNED
-from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.meter import BudgetSpentError, Meter
 from occam_pymc.inference.proposals.block_adaptation import adapt_blocks, mixtures_of
 from occam_pymc.inference.proposals.block_mixtures import BlockMixtures
 from occam_pymc.inference.structure.block_integrals import (
@@ -56,7 +56,7 @@ class Reduction:
     """Without `sizes` it is rough: one pool, or else one pair of points, serves all hubs.
 
     With them, a pilot pool decides where pools are too noisy, as in the neck of a funnel, and those
-    hubs get fresh draws. `log_gain` is added to the hubs' density.
+    hubs get fresh draws. `log_gain` is added to the hubs' density, and `care` divides the noise.
     """
 
     hierarchy: Hierarchy
@@ -66,6 +66,7 @@ class Reduction:
     log_gain: Callable[[Array], Array] = lambda hubs: np.zeros(len(hubs))
     sizes: Sizes | None = None
     pilot_size: int = ROUGH_POOL
+    care: float = 1.0
     _pools: list[Pool] = field(default_factory=list, init=False)
     _drawn: dict[bytes, Array] = field(default_factory=dict, init=False)
 
@@ -115,6 +116,8 @@ class Reduction:
     def _estimate(self, hubs: Array, log_proposal: Array) -> Array:
         """Unbiased log weights. Russian roulette spares most fresh draws where they are slight."""
         assert self.sizes is not None
+        if self.hierarchy.meter.remaining < self.hierarchy.meter.budget / 8:
+            raise BudgetSpentError  # The rest is for the blocks' draws, and the checks.
         logs, is_fresh = self._from_pool(hubs, self._new_pool(self.sizes.pool))
         logs, rows = logs - log_proposal, np.flatnonzero(is_fresh)
         if not self.sizes.rough and len(rows):
@@ -200,14 +203,17 @@ class Reduction:
 
     def sized(self, hubs: Array, target_se: float) -> Reduction:
         """With the sizes that should cost least, by the noise at some of these posterior draws."""
-        h, hubs, allowed = self.hierarchy, self.rng.choice(hubs, 64), (AIM * target_se) ** 2
-        if not h.can_pool:
-            return replace(self, sizes=self._fresh_sizes(hubs[:24], allowed))
+        h, allowed = self.hierarchy, (AIM * target_se) ** 2
+        if not h.can_pool:  # Noise is largest in the tails, where it would hide mass.
+            hubs = self.rng.choice(hubs, 128)
+            lowest = np.argsort(self.meter.evaluate(hubs).log_density())[:16]
+            return replace(self, sizes=self._fresh_sizes(np.r_[hubs[lowest], hubs[:16]], allowed))
+        hubs = self.rng.choice(hubs, 64)
         trial, group = replace(self, sizes=None), h.group(hubs)
         pools = [trial._new_pool(self.pilot_size) for _ in range(4)]
         logs, effective = np.stack([p.integrals(group, len(hubs)) for p in pools if p], axis=1)
         logs, effective = np.nan_to_num(logs), 1 / (1 / effective).mean(axis=0)
-        gain = np.nanmedian(_noise(logs) / (1 / effective).sum(axis=0))
+        gain = self.care * np.nanmedian(_noise(logs) / (1 / effective).sum(axis=0))
         choices = [fresh := self._fresh_sizes(hubs[np.argsort(-_noise(logs))[:24]], allowed)]
         for size in ROUGH_POOL // 2 * 2 ** np.arange(9):
             factor = (self.pilot_size / size) ** SOBOL_RATE
@@ -220,21 +226,22 @@ class Reduction:
         return replace(self, sizes=min(choices, key=lambda sizes: sizes.cost))
 
     def _fresh_sizes(self, hubs: Array, allowed: float) -> Sizes:
-        """Enough fresh draws, and the fewest rough ones that are about as good as any."""
-        twice = np.array([self._integrals(hubs, FEWEST_DRAWS) for _ in range(2)])
-        noise = np.nan_to_num(np.nanmean(_noise(twice)), nan=MOST_NOISE)
-        times = 2 ** int(np.ceil(np.log2(np.clip(noise / MOST_NOISE, 1, 64)) / SOBOL_RATE))
-        count = max(FEWEST_PLANNED, (noise / times**SOBOL_RATE + 0.1) / allowed)
-        size, exact = FEWEST_DRAWS * times, log_mean_exp(twice, axis=0).sum(axis=0)
-        choices = [
-            Sizes(size, 0, 0.0, count * size, rough)
-            for rough in (0, 2, max(FEWEST_DRAWS, size // 4))
-        ]
-        gaps = np.array([exact - replace(self, sizes=s)._unpooled(hubs, None) for s in choices])
-        errors = np.nan_to_num(gaps.var(axis=1), nan=np.inf)
-        errors[0] += 0 if self.hierarchy.can_pool else np.inf  # Stand-ins know only normal groups.
-        best = np.argmax(errors <= 1.25 * errors.min() + MOST_NOISE) if errors.min() < 1e300 else 2
-        return replace(choices[best], offset=gaps[best].mean() / twice.shape[1])
+        """Enough fresh draws at these hubs, and the fewest rough ones that come close to them."""
+        most = MOST_NOISE / self.care
+        for size in (FEWEST_DRAWS * 2**power for power in range(7)):
+            twice = np.array([self._integrals(hubs, size) for _ in range(2)])
+            noise = np.nan_to_num(np.nanmean(_noise(twice)), nan=0)
+            if noise < most * (2 if self.hierarchy.can_pool else 1):
+                break
+        cost = size * max(FEWEST_PLANNED, (noise + 0.1) / allowed)
+        exact = log_mean_exp(twice, axis=0).sum(axis=0)
+        # Stand-ins know only normal groups, and there they decide little.
+        for rough in (0,) * self.hierarchy.can_pool + (2, max(FEWEST_DRAWS, size // 2), size):
+            sizes = Sizes(size, 0, 0.0, cost, rough)
+            gaps = (exact - replace(self, sizes=sizes)._unpooled(hubs, None))[np.isfinite(exact)]
+            if gaps.var() < noise / 2 + most * (1 if rough else 8):
+                break
+        return replace(sizes, offset=np.nan_to_num(np.median(gaps), posinf=0) / twice.shape[1])
 
     def completed(self, hubs: Array) -> Array:
         """Whole points: these draws of the hubs, each with one weighted draw of every block."""
