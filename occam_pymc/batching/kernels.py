@@ -10,7 +10,7 @@ from pytensor.scalar import basic as scalar
 from pytensor.tensor import basic
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import CumOp
-from pytensor.tensor.math import Argmax
+from pytensor.tensor.math import Argmax, Max, Min
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.sort import ArgSortOp, SortOp
 
@@ -72,7 +72,7 @@ def _dimshuffle(op: Any, node: Apply, batched: Flags) -> Kernel:
     return lambda x: np.asarray(x).transpose(order)[(*index, ...)]
 
 
-@rule(CAReduce, kinds=ANY)
+@rule(CAReduce, Max, Min, kinds=ANY)
 def _reduce(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     if type(op.scalar_op) not in REDUCTIONS:
         return None
@@ -81,6 +81,8 @@ def _reduce(op: Any, node: Apply, batched: Flags) -> Kernel | None:
     running = widest(op.acc_dtype or dtype)
     extreme = {np.maximum: -np.inf, np.minimum: np.inf}.get(op.ufunc)
     start = {"initial": extreme} if extreme and dtype == "float64" else {}
+    if getattr(op, "initial", False):
+        start = {"initial": op.initial_value(node.outputs[0].type.dtype)}
     return lambda x: np.asarray(op.ufunc.reduce(x, axis=axes, dtype=running, **start), dtype)
 
 

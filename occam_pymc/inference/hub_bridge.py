@@ -53,6 +53,8 @@ def bridge_on_hubs(
         hubs = h.split(fold.folded(_embedded(h, hubs)))[0]
         reduction = replace(reduction, log_gain=lambda x: fold.log_gain(_embedded(h, x)))
     reduction, hubs = _settled(reduction, hubs, bool(lost or fold), effort.particles, target_se)
+    early = _structure_check(h, fold, reduction.completed(rng.choice(hubs, 64)), rng)
+    target_se = 1.0 if early.doubt else target_se  # The budget is better spent on the next plan.
     reduction, scouts = _precise(reduction, hubs, target_se)
 
     meter = reduction.meter
@@ -65,7 +67,7 @@ def bridge_on_hubs(
     checks = (
         *result.checks,
         _coverage_check(scouts, reduction, result.estimate.se),
-        _structure_check(h, fold, points, rng),
+        early if early.doubt else _structure_check(h, fold, points, rng),
     )
     draws = points.reshape(CHAINS, -1, points.shape[1])
     return replace(result, draws=draws, checks=checks), fold

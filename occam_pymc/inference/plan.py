@@ -81,9 +81,11 @@ def estimate(
 ) -> Result:
     """Follow one plan after another until all checks pass. Else the least doubted stands."""
     sources, group, search = sources or Sources(), find_group(meter), ModeChecks(rng)
-    is_rich = meter.remaining >= FEWEST_EVALUATIONS
     given = sources.given.points if sources.given else None
-    hierarchy = cache(lambda: find_hierarchy(meter, given, rng) if is_rich else None)
+
+    @cache
+    def hierarchy() -> Hierarchy | None:
+        return find_hierarchy(meter, given, rng) if meter.remaining >= FEWEST_EVALUATIONS else None
 
     def follow(plan: Plan) -> Result:
         if plan == FIELD:

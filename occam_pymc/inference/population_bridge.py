@@ -132,7 +132,7 @@ def bridge_from_population(
     checks = (*sample.checks, check)
     if is_rough:
         doubt = "The integrals over each participant's or item's own parameters are too noisy."
-        checks += (at_most("noise", weigh.noise(),  LARGEST_NOISE, doubt),)
+        checks += (at_most("noise", weigh.noise(), LARGEST_NOISE, doubt),)
     draws = draws.reshape(CHAINS, -1, meter.target.dimension)
     return bridge_result(meter, bridge, draws, checks)
 

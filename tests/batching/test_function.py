@@ -11,6 +11,7 @@ from pytensor.graph.op import Op
 from pytensor.raise_op import Assert
 
 from occam_pymc.batching import batched_function, function
+from occam_pymc.batching.rules import ruled_kernel
 
 DATA = np.random.default_rng(0).normal(size=(4, 3))
 
@@ -198,3 +199,8 @@ def test_a_function_that_reuses_its_buffer_gives_each_point_its_own_result():
     x = pt.dscalar("x")
     (result,) = batched_function([x], [fill(x)], {})([np.arange(5.0)], 5)
     np.testing.assert_array_equal(result, [range(5)] * 2)
+
+
+@pytest.mark.parametrize("reduce", [pt.max, pt.min, pt.sum, pt.prod, pt.any, pt.all, pt.argmax])
+def test_a_reduction_runs_on_the_whole_batch(reduce):
+    assert ruled_kernel(reduce(pt.matrix(), axis=0).owner, [True])

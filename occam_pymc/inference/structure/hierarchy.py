@@ -216,7 +216,9 @@ class Hierarchy:
         some = hubs[:: 1 + len(hubs) // LOOKS]
         if self.has_modes or _has_valleys(self._on_grid(some, *overall)):
             wide = replace(self, fixed_prior=None, start=overall, has_modes=True)
-            centre, spread = (part.mean(axis=-1, keepdims=True) for part in wide._normal_prior(some))
+            centre, spread = (
+                part.mean(axis=-1, keepdims=True) for part in wide._normal_prior(some)
+            )
             return replace(wide, start=(centre, spread / 2))
         if z is None:
             return replace(self, start=overall)
