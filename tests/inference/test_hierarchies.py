@@ -65,7 +65,7 @@ def test_participants_whom_a_threshold_ties_together_are_no_blocks():
         x = pm.Normal("x", 0, 2, shape=20)
         return (x + (x[::-1] > 1))[WHO]
 
-    assert len(hierarchy_of(scores_model(tied)).blocks) == 10
+    assert hierarchy_of(scores_model(tied)) is None
 
 
 def test_a_tie_that_only_the_posterior_reaches_fails_the_check_on_structure():

@@ -39,8 +39,8 @@ class Sizes:
     """How many draws a precise integral takes, and about how many evaluations they add up to.
 
     `noise` is the variance from such a pool over that from a pilot of independent draws.
-    Where the pilot will not do, the hubs' density takes `rough` draws that they share: a net, a pair,
-    or none, which leaves the stand-ins. `offset` is what that lacks in each block.
+    Where the pilot will not do, the hubs' density takes `rough` draws that they share: a net, a
+    pair, or none, which leaves the stand-ins. `offsets` is what that lacks in each block.
     """
 
     fresh: int = FEWEST_DRAWS
@@ -48,7 +48,7 @@ class Sizes:
     noise: float = 0.0
     cost: float = 0.0
     rough: int = 2
-    offset: float = 0.0
+    offsets: Array | float = 0.0
 
 
 @dataclass(frozen=True)
@@ -158,13 +158,18 @@ class Reduction:
         h, sizes = self.hierarchy, self.sizes or Sizes(rough=2 if self.hierarchy.is_normal else 8)
         if size:
             return log_integrals(self._fresh(hubs, size)[1])
-        if not sizes.rough:
-            return conditional(h, self.mixtures, hubs, h.group(hubs)).log_stand_ins + sizes.offset
-        arguments = h, self.mixtures, hubs, self._common_uniforms
-        log_weights = (
-            paired_weights(*arguments) if sizes.rough == 2 else fresh_weights(*arguments)[1]
-        )
-        return log_integrals(log_weights) + sizes.offset
+        if sizes.rough:
+            arguments = h, self.mixtures, hubs, self._common_uniforms
+            is_pair = sizes.rough == 2
+            log_weights = paired_weights(*arguments) if is_pair else fresh_weights(*arguments)[1]
+            return log_integrals(log_weights) + sizes.offsets
+        group = h.group(hubs)
+        logs = conditional(h, self.mixtures, hubs, group).log_stand_ins + sizes.offsets
+        if self._pilot is None:
+            return logs
+        # A pool that fails at these hubs still knows most blocks better than their stand-ins do.
+        pooled, effective = self._pilot.integrals(group, len(hubs))
+        return logs + np.nan_to_num((pooled - logs) / (1 + (FEWEST_DRAWS / effective) ** 2))
 
     def _pooled(self, hubs: Array, pool: Pool | None) -> tuple[Array, Array]:
         """The pool's log integrals, and where they will not do. It must not judge that itself."""
@@ -221,9 +226,12 @@ class Reduction:
             # What counts is the noise that is left after averaging over the hubs.
             variance = _noise((logs * is_served).mean(axis=-1)) * factor
             count = max(FEWEST_REPLICATES, 1.5 * variance / allowed)
-            cost = count * size + (1 - is_served.mean()) * fresh.cost
+            cost = count * size + (1 - is_served.mean()) * 2 * fresh.cost
             choices.append(replace(fresh, pool=int(size), noise=gain * factor, cost=cost))
-        return replace(self, sizes=min(choices, key=lambda sizes: sizes.cost))
+        best = min(choices, key=lambda sizes: sizes.cost)
+        times = max(1, best.pool // self.pilot_size)  # A smaller pilot would misjudge the pools.
+        best = replace(best, noise=best.noise * times)
+        return replace(self, sizes=best, pilot_size=self.pilot_size * times)
 
     def _fresh_sizes(self, hubs: Array, allowed: float) -> Sizes:
         """Enough fresh draws at these hubs, and the fewest rough ones that come close to them."""
@@ -234,14 +242,16 @@ class Reduction:
             if noise < most * (2 if self.hierarchy.can_pool else 1):
                 break
         cost = size * max(FEWEST_PLANNED, (noise + 0.1) / allowed)
-        exact = log_mean_exp(twice, axis=0).sum(axis=0)
+        exact = log_mean_exp(twice, axis=0)
         # Stand-ins know only normal groups, and there they decide little.
         for rough in (0,) * self.hierarchy.can_pool + (2, max(FEWEST_DRAWS, size // 2), size):
             sizes = Sizes(size, 0, 0.0, cost, rough)
-            gaps = (exact - replace(self, sizes=sizes)._unpooled(hubs, None))[np.isfinite(exact)]
-            if gaps.var() < noise / 2 + most * (1 if rough else 8):
+            gaps = exact - replace(self, sizes=sizes)._integrals(hubs, None)
+            gaps = gaps[:, np.isfinite(exact).all(axis=0)]
+            if gaps.sum(axis=0).var() < noise / 2 + most * (1 if rough else 8):
                 break
-        return replace(sizes, offset=np.nan_to_num(np.median(gaps), posinf=0) / twice.shape[1])
+        offsets = np.nan_to_num(gaps.mean(axis=1, keepdims=True), posinf=0)
+        return replace(sizes, offsets=offsets)
 
     def completed(self, hubs: Array) -> Array:
         """Whole points: these draws of the hubs, each with one weighted draw of every block."""
