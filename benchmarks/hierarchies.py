@@ -1,13 +1,9 @@
-"""Hierarchical models: our bridge beside R's, nutpie beside PyMC's NUTS, and real listeners.
+"""Hierarchical models: our bridge beside R's, and nutpie beside PyMC's NUTS.
 
-python -m benchmarks.hierarchies                           # needs R with bridgesampling
-python -m benchmarks.hierarchies --listeners DATA_FOLDER   # only those; some minutes for each model
+python -m benchmarks.hierarchies   # needs R with bridgesampling
 """
 
-from collections import Counter
 from functools import cache
-from pathlib import Path
-from unittest.mock import patch
 
 import arviz as az
 import numpy as np
@@ -15,13 +11,9 @@ import nutpie
 import pandas as pd
 import pymc as pm
 
-import occam_models as om
 from benchmarks import measure
 from benchmarks.measure import OURS, timed
-from benchmarks.published import LISTENER_DESIGN, listener_trials
 from benchmarks.warp3 import nutpie_draws, warp3
-from occam_pymc.evidences import fitting
-from occam_pymc.inference import plan
 from tests.truth import hierarchies
 
 FAMILIES = {
@@ -33,7 +25,6 @@ CONSTANTS = {
     "design": hierarchies.DESIGN,
     "noise": hierarchies.NOISE_SD,
 }
-BUILDERS = {"FLMP": om.flmp, "LIM": om.lim, "TSD": om.tsd}
 
 
 def case(family, size):
@@ -80,57 +71,11 @@ def samplers(family, size):
     return {"nutpie": chosen, "PyMC": own, "ratio": chosen / own}
 
 
-def listener_run(folder, name, seed):
-    """One evidence, with the shares of its time that NUTS took."""
-    spent = Counter(compile_for_nuts=0.0, sample_nuts=0.0)
-
-    def clocked(module, key):
-        work = getattr(module, key)
-
-        def call(*arguments, **keywords):
-            result, seconds = timed(work, *arguments, **keywords)
-            spent[key] += seconds
-            return result
-
-        return patch.object(module, key, call)
-
-    model = BUILDERS[name](listener_trials(folder, "1a"), **LISTENER_DESIGN, participant="subject")
-    with clocked(fitting, "compile_for_nuts"), clocked(plan, "sample_nuts"):
-        result, seconds = measure.timed_evidence(model, seed)
-    return {
-        "model": name,
-        "log evidence": result.log_evidence,
-        "se": result.se,
-        "reliable": result.reliable,
-        "seconds": seconds,
-        "compiling": spent["compile_for_nuts"],
-        "NUTS": spent["sample_nuts"],
-        "peak MB": measure.megabytes(),
-    }
-
-
-def listeners(folder, names, seeds):
-    runs = pd.DataFrame(listener_run(folder, name, seed) for name in names for seed in range(seeds))
-    runs["over NUTS"] = (runs["seconds"] - runs["compiling"]) / runs["NUTS"]
-    gaps = runs["log evidence"] - runs.groupby("model")["log evidence"].transform("mean")
-    runs["z"] = gaps / (runs["se"] * np.sqrt(1 - 1 / seeds))
-    runs["log evidence"] = runs["log evidence"].map("{:.3f}".format)
-    measure.show(
-        "Experiment 1a (targets: se 0.1; 2 over NUTS; 2,000 MB; z is against the mean of seeds)",
-        runs.set_index("model"),
-    )
-
-
 def main():
     parser = measure.command_line(__doc__, seeds=5)
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     parser.add_argument("--sizes", nargs="+", type=int, default=[100, 300])
-    parser.add_argument("--listeners", type=Path, metavar="DATA_FOLDER")
-    parser.add_argument("--models", nargs="+", choices=BUILDERS, default=list(BUILDERS))
     arguments = parser.parse_args()
-    if arguments.listeners:
-        listeners(arguments.listeners, arguments.models, arguments.seeds)
-        return
     cases = [(family, size) for family in arguments.families for size in arguments.sizes]
     measure.show(
         "From the same draws (targets: 100 in efficiency, 5 in error)",

@@ -13,8 +13,8 @@ from occam_pymc.classical.fit_criteria import total_trials
 from occam_pymc.classical.identification import count_identified
 from occam_pymc.classical.laplace import LARGE_ERROR, laplace
 from occam_pymc.classical.optimum import NoOptimumError, Search
-from occam_pymc.evidences.evidence import progress_bar
 from occam_pymc.evidences.fitting import Fit, fit_model, one_thread
+from occam_pymc.evidences.progress import progress_bar
 from occam_pymc.options import Seed, derived_seed, read_options, resolve_seed
 from occam_pymc.presentable import Presentable
 

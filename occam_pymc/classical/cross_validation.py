@@ -19,7 +19,7 @@ from occam_pymc.comparison.predictive.tables import error_of_sum
 from occam_pymc.data.observations import Observations, read_observations
 from occam_pymc.data.same_data import pairing
 from occam_pymc.errors import ModelError
-from occam_pymc.evidences.evidence import progress_bar
+from occam_pymc.evidences.progress import progress_bar
 from occam_pymc.options import Seed, derived_seed, read_options, resolve_seed
 from occam_pymc.presentable import Presentable
 from occam_pymc.reading import CompiledModel

@@ -20,8 +20,8 @@ from occam_pymc.evidences.evidence import (
     announce,
     check_room_to_store,
     evidence_of,
-    progress_bar,
 )
+from occam_pymc.evidences.progress import progress_bar
 from occam_pymc.options import Seed, derived_seed, read_options, resolve_seed
 from occam_pymc.presentable import Presentable
 from occam_pymc.private_names import LOO, WAIC

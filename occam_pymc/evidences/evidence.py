@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from tqdm import tqdm
 
 from occam_pymc.arrays import Array
 from occam_pymc.data.observations import Observations, read_observations
 from occam_pymc.errors import EvidenceWarning
 from occam_pymc.evidences.fitting import Fit, fit_model
 from occam_pymc.evidences.inference_data import LARGEST_STORED, inference_data
+from occam_pymc.evidences.progress import StageLabel, progress_bar
 from occam_pymc.inference.checks import Check
 from occam_pymc.inference.result import Attempt
 from occam_pymc.memory import check_memory
@@ -25,7 +25,6 @@ from occam_pymc.reading import CompiledModel, compile_model
 from occam_pymc.reading.normalisation import improper_fingerprint
 from occam_pymc.reading.variables import computable, evaluate_at
 
-SECONDS_BEFORE_PROGRESS = 2
 FEW_DRAWS = 1000  # A fit on large data keeps about this many, and others keep more.
 
 
@@ -169,22 +168,11 @@ def check_room_to_store(model: CompiledModel, options: Options, draws: int = FEW
     )
 
 
-def progress_bar(label: str, options: Options) -> tqdm:
-    return tqdm(
-        desc=label,
-        unit=" evaluations",
-        unit_scale=True,
-        delay=SECONDS_BEFORE_PROGRESS,
-        leave=False,
-        disable=not options.progressbar,
-    )
-
-
 def evidence_of(
     model: CompiledModel, options: Options, seed: int, idata: xr.DataTree | None = None
 ) -> Evidence:
     with progress_bar(model.label, options) as bar:
-        fit = fit_model(model, options, seed, bar.update, idata)
+        fit = fit_model(model, options, seed, bar.update, idata, StageLabel(bar))
     return evidence_from(fit, options, seed)
 
 

@@ -17,7 +17,7 @@ from occam_pymc.evidences.prior_mass import estimate_mass, normalised
 from occam_pymc.evidences.prior_routes import PRIOR_ROUTES
 from occam_pymc.evidences.user_draws import read_chains
 from occam_pymc.inference.checks import STARVED
-from occam_pymc.inference.meter import BudgetSpentError, Meter
+from occam_pymc.inference.meter import BudgetSpentError, Meter, OnStage
 from occam_pymc.inference.plan import Sources, estimate
 from occam_pymc.inference.reference.replicated_smc import replicated_smc
 from occam_pymc.inference.result import Attempt, Measurement, Result
@@ -79,12 +79,13 @@ def fit_model(
     seed: int,
     report: Callable[[int], None] = lambda count: None,
     idata: xr.DataTree | None = None,
+    on_stage: OnStage = lambda stage, share: None,
 ) -> Fit:
     """Estimate the evidence. `report` is told of each batch of evaluations."""
     if model.is_faithful:
         with one_thread(), np.errstate(all="ignore"):
             try:
-                fit = _fit(model, options, seed, report, idata)
+                fit = _fit(model, options, seed, report, idata, on_stage)
                 if _is_confirmed(fit):
                     return fit
             except BudgetSpentError:
@@ -92,7 +93,7 @@ def fit_model(
             except ZeroEvidenceError:
                 if confirmed(model) is model:
                     raise
-    return fit_model(model.unbatched(), options, seed, report, idata)
+    return fit_model(model.unbatched(), options, seed, report, idata, on_stage)
 
 
 def confirmed(model: CompiledModel, n_checked: int = MOST_CHECKED) -> CompiledModel:
@@ -118,6 +119,7 @@ def _fit(
     seed: int,
     report: Callable[[int], None],
     idata: xr.DataTree | None,
+    on_stage: OnStage,
 ) -> Fit:
     rng, target = np.random.default_rng(seed), model.target()
     target_se = options.se_for(target.dimension, model.n_observed_values)
@@ -126,7 +128,8 @@ def _fit(
         raise ValueError(
             f"method={options.method!r} makes its own draws. Leave out method= or idata=."
         )
-    meter, given, unknown = Meter(target, budget, report), None, unknown_mass(model)
+    meter = Meter(target, budget, report, on_stage=on_stage)
+    given, unknown = None, unknown_mass(model)
     if idata is not None and target.dimension:
         given = read_chains(model, idata, meter.part(budget / 2), rng)
     mass = Result(Measurement(0.0, 0.0), {}, np.empty(0))

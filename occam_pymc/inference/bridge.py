@@ -139,11 +139,13 @@ def bridge_to_precision(
     if meter.target.estimate:  # Each replicate has a call of its own, and that has its price.
         size = 2 ** round(np.log2(max(1, min(planned / FEWEST_REPLICATES, 8 * largest))))
         more, per_batch = FEWEST_REPLICATES, 1
-    sobol = SobolReplicates(dimension, size, rng)
+    # One huge estimate can inflate the error, which then falls far faster than by the root.
+    sobol, most_growth = SobolReplicates(dimension, size, rng), 1 if meter.target.estimate else 7
     while True:
         more = int(min(more, meter.remaining / cost / size))
         try:
-            for batch in sobol.batches(more, per_batch):
+            for done, batch in enumerate(sobol.batches(more, per_batch)):
+                meter.on_stage("bridging", done * per_batch / more)
                 rows.append(weigh(*batch).reshape(-1, size))
         except BudgetSpentError:  # The price of an estimated density is not known beforehand.
             if len(rows) < FEWEST_REPLICATES:
@@ -156,7 +158,9 @@ def bridge_to_precision(
             return bridge
         if se <= target_se or meter.remaining / cost < size * max(1, len(proposal_side) / 20):
             return bridge
-        more = len(proposal_side) * float(np.clip((se / (AIM * target_se)) ** 2 - 1, 0.5, 7))
+        more = len(proposal_side) * float(
+            np.clip((se / (AIM * target_se)) ** 2 - 1, 0.5, most_growth)
+        )
 
 
 def bridge_checks(bridge: Bridge) -> tuple[Check, ...]:

@@ -26,7 +26,7 @@ from occam_pymc.inference.structure.reduction import ROUGH_POOL, Reduction
 from occam_pymc.inference.structure.symmetries import Fold, Group, first_fold
 
 MOST_TURNS = 8  # Two or three are usual, and a vague prior takes more.
-FITTED_DRAWS = (512, 2048, 8192)  # More are taken while the bridge would take far more still.
+FITTED_DRAWS = (512, 2048)  # More are taken while the bridge would take far more still.
 GAP, OUT_OF_REACH = 100, 2000  # Weights, over their mean, that are seldom and never drawn.
 
 
@@ -48,7 +48,9 @@ def bridge_on_hubs(
     quick = replace(effort, care=min(1, 6 / d))  # Later turns mend what quick moves leave behind.
     found, lost = _explored(reduction.meter, quick, rng)
     hubs = found if draws is None else np.r_[rng.choice(hubs, len(found)), found]
-    effort = replace(effort, particles=max(effort.particles, 2 * d**2))  # To fit a covariance.
+    # Draws of the hubs are cheap beside what a poor proposal for them would cost.
+    particles = max(effort.particles, 2 * d**2, 60 * d)
+    effort = replace(effort, particles=particles, rounds=1 if d <= 6 else 3)
     if fold := _fold_for(reduction, group, hubs) if group else None:
         hubs = h.split(fold.folded(_embedded(h, hubs)))[0]
         reduction = replace(reduction, log_gain=lambda x: fold.log_gain(_embedded(h, x)))
@@ -105,7 +107,7 @@ def _precise(reduction: Reduction, hubs: Array, target_se: float) -> tuple[Reduc
     for size in FITTED_DRAWS:
         reduction = reduction.refitted(hubs, size).sized(hubs, target_se)
         assert reduction.sizes is not None
-        if reduction.sizes.cost < 16 * size or size > 256 * len(reduction.hierarchy.columns) ** 2:
+        if reduction.sizes.cost < 16 * size or len(reduction.hierarchy.columns) == 1:
             break
     scouts = scout_blocks(reduction.hierarchy, reduction.mixtures, hubs, reduction.rng)
     for _ in range(3):

@@ -10,6 +10,8 @@ from occam_pymc.reading.protocol import Target
 
 ELEMENTS_PER_CALL = 2**24  # Between two reports of progress.
 
+type OnStage = Callable[[str, float], None]  # Is told of a stage, and the share of it that is done.
+
 
 @dataclass(frozen=True)
 class Particles:
@@ -57,8 +59,10 @@ class Meter:
         budget: float,
         report: Callable[[int], None] = lambda count: None,
         whole: Meter | None = None,
+        on_stage: OnStage = lambda stage, share: None,
     ) -> None:
         self.target, self.budget, self.report, self._whole = target, budget, report, whole
+        self.on_stage: OnStage = whole.on_stage if whole else on_stage
         self.used = 0
         self.undefined = 0
 

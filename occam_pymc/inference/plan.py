@@ -206,6 +206,7 @@ def _explore(
         return by_tempering(meter, _effort(plan, meter, target_se), group, rng)
     if (chains := sources.given) is None:
         assert sources.compile is not None
+        meter.on_stage("NUTS", 0)
         starts = starting_points(meter, rng)
         chains = sample_nuts(meter, sources.compile(starts[0]), starts, plan.care, rng)
     return from_chains(meter, chains, group, rng)

@@ -27,7 +27,7 @@ from occam_pymc.inference.sampling.smc import drift
 
 KEPT_DRAWS = 4096
 REMEMBERED_DRAWS = 2**16
-LARGEST_NOISE = 3  # About twice what is planned for.
+LARGEST_NOISE = 6  # Up to 3 is usual. With far more, most of the mass is in unseen weights.
 
 
 class Weigher:
@@ -85,6 +85,7 @@ def final_proposal(
     rng: np.random.Generator,
 ) -> tuple[Refined, PatchedProposal, float]:
     """The proposal refined, the same with its gaps patched, and how many draws to plan for."""
+    meter.on_stage("fitting the proposal", 0)
     aim = AIM * target_se
     refined = refine(meter, population, proposal, aim, effort.proposal_draws, rng, effort.rounds)
     # A population that had to grow marks a shape that a mixture follows badly.

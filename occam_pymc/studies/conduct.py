@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from occam_pymc.comparison.compare import read_probabilities
 from occam_pymc.errors import EvidenceWarning, ModelError
-from occam_pymc.evidences.evidence import SECONDS_BEFORE_PROGRESS
+from occam_pymc.evidences.progress import SECONDS_BEFORE_PROGRESS
 from occam_pymc.options import Seed, read_options, resolve_seed
 from occam_pymc.studies.checkpoints import Checkpoint, Location
 from occam_pymc.studies.limits import check_room_for_draws

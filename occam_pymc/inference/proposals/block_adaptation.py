@@ -59,6 +59,7 @@ def adapt_blocks(
     least: int = 0,
 ) -> BlockMixtures:
     """Refit for these draws of the hubs, until the weights need little flattening."""
+    h.meter.on_stage("fitting the blocks", 0)
     k, s = len(h.columns), len(h.shared)
     free = k * (k + 3) / 2 + 2 * s  # What a block's mean and covariance have to learn.
     size = 2 ** int(
@@ -154,7 +155,8 @@ def scout_blocks(
 
     e, reach = 1.5 * rng.standard_normal((k, n, SCOUTS)), np.full((n, SCOUTS), 0.5)
     heights = heights_at(e)
-    for _ in range(20 + 12 * k):
+    for step in range(steps := 20 + 12 * k):
+        h.meter.on_stage("searching the blocks", step / steps)
         new = heights_at(tried := e + reach * rng.standard_normal(e.shape))
         is_taken = new > heights - rng.standard_exponential(new.shape)
         e, heights = np.where(is_taken, tried, e), np.where(is_taken, new, heights)

@@ -18,6 +18,7 @@ MAX_SEARCH_ELEMENTS = 2**25
 
 def explore(meter: Meter, effort: Effort, rng: np.random.Generator) -> tuple[Tempering, Particles]:
     """Temper from fresh prior draws, which are returned as well."""
+    meter.on_stage("exploring", 0)
     draws = search_prior(meter, int(min(effort.prior_draws, meter.remaining / 4)), rng)
     count = int(min(effort.particles, meter.remaining / 16))
     count = max(1, count // CHAINS) * CHAINS

@@ -28,9 +28,10 @@ from occam_pymc.reading.protocol import Target
 
 ROUGH_POOL = 128  # Enough to explore with, since it stays the same at all hubs.
 FEWEST_DRAWS = 8  # A net of these gives each part of a block's mixture about its share.
+MOST_DRAWS = 512
 MOST_NOISE = 0.7  # The variance of a log weight. Beyond it, rare large weights go unseen.
 SOBOL_RATE = 1.25  # The power of its size by which the variance from a net falls.
-LEAST_CHANCE = 1 / 32  # Of fresh draws at hubs that seem slight, in case they are not.
+LEAST_CHANCE = 1 / 16  # Of fresh draws at hubs that seem slight, in case they are not.
 ELEMENTS_AT_ONCE = 2**19
 
 
@@ -38,7 +39,7 @@ ELEMENTS_AT_ONCE = 2**19
 class Sizes:
     """How many draws a precise integral takes, and about how many evaluations they add up to.
 
-    `noise` is the variance from such a pool over that from a pilot of independent draws.
+    `noise` is the variance from the pilot over that from as many independent draws.
     Where the pilot will not do, the hubs' density takes `rough` draws that they share: a net, a
     pair, or none, which leaves the stand-ins. `offsets` is what that lacks in each block.
     """
@@ -90,18 +91,17 @@ class Reduction:
         target = replace(target, discrete=h.prior.discrete, hubs=h.prior.hubs)
         # A draw of the hubs need not touch the data, so large data leave room for more of them.
         budget = h.meter.remaining * max(0.8, h.meter.target.cost / ROUGH_POOL / len(h.blocks))
-        return Meter(replace(target, estimate=self._estimate), budget)
+        return Meter(replace(target, estimate=self._estimate), budget, on_stage=h.meter.on_stage)
 
     def _new_pool(self, size: int) -> Pool | None:
         if not self._reuses:
             return None
         h, mixtures = self.hierarchy, self.mixtures
         pool, _ = draw_pool(h, mixtures, mixtures.cavity, self.reference, size, self.rng)
-        if self.sizes and len(self._pools) < FEWEST_REPLICATES:
-            first = slice(ROUGH_POOL)  # The start of a net is a net.
-            self._pools.append(
-                Pool(pool.cavity, pool.u[..., first].copy(), pool.log_weights[:, first].copy())
-            )
+        first = slice(ROUGH_POOL * (1 if len(h.columns) < 4 else 4))  # The start of a net is a net.
+        if self.sizes and len(self._pools) * pool.u[..., first].size < 16 * ELEMENTS_AT_ONCE:
+            u, log_weights = pool.u[..., first].copy(), pool.log_weights[:, first].copy()
+            self._pools.append(Pool(pool.cavity, u, log_weights))
         return pool
 
     @cached_property
@@ -124,8 +124,8 @@ class Reduction:
             guesses = logs.copy()
             guesses[rows] += self._unpooled(hubs[rows], None)
             guesses = normalised(np.where(guesses < np.inf, guesses, -np.inf)) * len(logs)
-            # This adds at most a quarter to the variance of the weights.
-            chances = np.nan_to_num(4 * guesses[rows] / guesses.var(), nan=1).clip(LEAST_CHANCE, 1)
+            # Were the guesses right, this would add a sixteenth to the variance of the weights.
+            chances = np.nan_to_num(16 * guesses[rows] / guesses.var(), nan=1).clip(LEAST_CHANCE, 1)
             is_kept = self.rng.random(len(rows)) < chances
             logs[rows] -= np.where(is_kept, np.log(chances), np.inf)
             rows = rows[is_kept]
@@ -169,6 +169,7 @@ class Reduction:
             return logs
         # A pool that fails at these hubs still knows most blocks better than their stand-ins do.
         pooled, effective = self._pilot.integrals(group, len(hubs))
+        pooled = pooled + np.minimum(self._variances(effective, self.pilot_size), 1) / 2
         return logs + np.nan_to_num((pooled - logs) / (1 + (FEWEST_DRAWS / effective) ** 2))
 
     def _pooled(self, hubs: Array, pool: Pool | None) -> tuple[Array, Array]:
@@ -180,12 +181,15 @@ class Reduction:
         integrals = integrals if pool is self._pilot else pool.integrals(group, len(hubs))[0]
         if not self.sizes:
             return integrals, np.zeros(len(hubs), dtype=bool)
-        ratio = (self.sizes.pool / self.pilot_size) ** SOBOL_RATE
-        if pool is self._pilot:  # Only an estimate has to be precise.
-            return integrals, ~_is_served(effective, self.sizes.noise * ratio / 3, 2)
-        return integrals, ~_is_served(
-            effective, self.sizes.noise, pool.u.shape[-1] / self.pilot_size
-        )
+        variances = self._variances(effective, pool.u.shape[-1])
+        if pool is not self._pilot:
+            return integrals, ~_is_served(effective, variances)
+        # The log of a noisy estimate is too low. Otherwise, the rough density need only be close.
+        return integrals + variances / 2, ~_is_served(effective, variances / 2)
+
+    def _variances(self, effective: Array, size: int) -> Array:
+        assert self.sizes is not None
+        return _variances(effective, self.sizes.noise, size / self.pilot_size)
 
     def _fresh(self, hubs: Array, size: int) -> tuple[Array, Array]:
         uniforms = block_uniforms(self.hierarchy, size, len(hubs), self.rng)
@@ -214,34 +218,46 @@ class Reduction:
             lowest = np.argsort(self.meter.evaluate(hubs).log_density())[:16]
             return replace(self, sizes=self._fresh_sizes(np.r_[hubs[lowest], hubs[:16]], allowed))
         hubs = self.rng.choice(hubs, 64)
-        trial, group = replace(self, sizes=None), h.group(hubs)
-        pools = [trial._new_pool(self.pilot_size) for _ in range(4)]
+        trial, group, tried = (
+            replace(self, sizes=None),
+            h.group(hubs),
+            min(self.pilot_size, 4 * ROUGH_POOL),
+        )
+        pools = [trial._new_pool(tried) for _ in range(4)]
         logs, effective = np.stack([p.integrals(group, len(hubs)) for p in pools if p], axis=1)
         logs, effective = np.nan_to_num(logs), 1 / (1 / effective).mean(axis=0)
         gain = self.care * np.nanmedian(_noise(logs) / (1 / effective).sum(axis=0))
-        choices = [fresh := self._fresh_sizes(hubs[np.argsort(-_noise(logs))[:24]], allowed)]
+        choices = [fresh := self._fresh_sizes(hubs[np.argsort(-_noise(logs))[:16]], allowed)]
         for size in ROUGH_POOL // 2 * 2 ** np.arange(9):
-            factor = (self.pilot_size / size) ** SOBOL_RATE
-            is_served = _is_served(effective, gain * factor, size / self.pilot_size)
+            factor = (tried / size) ** SOBOL_RATE
+            variances = _variances(effective, gain, size / tried)
+            is_served = _is_served(effective, variances)
+            # These draws shun noisy hubs, which are therefore more common than they seem.
+            unserved = np.maximum(~is_served, (variances.sum(axis=0) / MOST_NOISE).clip(0, 1) ** 3)
             # What counts is the noise that is left after averaging over the hubs.
             variance = _noise((logs * is_served).mean(axis=-1)) * factor
             count = max(FEWEST_REPLICATES, 1.5 * variance / allowed)
-            cost = count * size + (1 - is_served.mean()) * 2 * fresh.cost
-            choices.append(replace(fresh, pool=int(size), noise=gain * factor, cost=cost))
+            cost = count * size + unserved.mean() * 2 * fresh.cost
+            choices.append(replace(fresh, pool=int(size), noise=gain, cost=cost))
         best = min(choices, key=lambda sizes: sizes.cost)
-        times = max(1, best.pool // self.pilot_size)  # A smaller pilot would misjudge the pools.
-        best = replace(best, noise=best.noise * times)
-        return replace(self, sizes=best, pilot_size=self.pilot_size * times)
+        times = max(1, int(best.pool / tried))  # A smaller pilot would misjudge the pools.
+        best = replace(best, noise=best.noise * times ** (1 - SOBOL_RATE))
+        return replace(self, sizes=best, pilot_size=tried * times)
 
     def _fresh_sizes(self, hubs: Array, allowed: float) -> Sizes:
         """Enough fresh draws at these hubs, and the fewest rough ones that come close to them."""
         most = MOST_NOISE / self.care
-        for size in (FEWEST_DRAWS * 2**power for power in range(7)):
+        size = max(FEWEST_DRAWS, self.sizes.fresh // 2 if self.sizes else 0)
+        enough = most * (2 if self.hierarchy.can_pool else 1)
+        while True:
             twice = np.array([self._integrals(hubs, size) for _ in range(2)])
             noise = np.nan_to_num(np.nanmean(_noise(twice)), nan=0)
-            if noise < most * (2 if self.hierarchy.can_pool else 1):
+            if noise < enough or size >= MOST_DRAWS:
                 break
-        cost = size * max(FEWEST_PLANNED, (noise + 0.1) / allowed)
+            size = min(
+                MOST_DRAWS, size * 2 ** max(1, int(np.log2(noise / enough) / SOBOL_RATE + 0.5))
+            )
+        cost = size * max(FEWEST_PLANNED, 0.5 / allowed) * np.exp(min(1.5 * noise, 3))
         exact = log_mean_exp(twice, axis=0)
         # Stand-ins know only normal groups, and there they decide little.
         for rough in (0,) * self.hierarchy.can_pool + (2, max(FEWEST_DRAWS, size // 2), size):
@@ -260,11 +276,12 @@ class Reduction:
             np.empty((len(h.columns), 1, len(h.blocks), len(hubs))),
             np.ones(len(hubs), bool),
         )
-        order, size = rng.permutation(len(hubs)), (self.sizes or Sizes()).fresh
+        order, size = rng.permutation(len(hubs)), min((self.sizes or Sizes()).fresh, 32)
         chunks = self._chunks(order, max(16, ELEMENTS_AT_ONCE // (32 * h.columns.size)))
         for rows, pool in zip(chunks, cycle(self._pools), strict=False):
-            is_fresh[rows] = self._pooled(hubs[rows], pool)[1]
-            z[..., rows] = h.offsets(hubs[rows], pool.effects(h.group(hubs[rows]), len(rows), rng))
+            group = h.group(hubs[rows])
+            is_fresh[rows] = pool.integrals(group, len(rows))[1].min(axis=0) < FEWEST_DRAWS
+            z[..., rows] = h.offsets(hubs[rows], pool.effects(group, len(rows), rng))
         for row in np.flatnonzero(is_fresh):  # The bridge has made most of these draws.
             if (known := self._drawn.get(hubs[row].tobytes())) is not None:
                 z[..., row], is_fresh[row] = known, False
@@ -296,7 +313,7 @@ def integrals_at(h: Hierarchy, draws: Array, rng: np.random.Generator) -> Array:
     hubs, z = h.split(draws)
     h = h.near(hubs, _moments(z[:, 0]))
     mixtures = adapt_blocks(h, hubs, mixtures_of(h, draws), rng)
-    sizes = Sizes(fresh=64, pool=16 * ROUGH_POOL * h.can_pool, noise=0.1)
+    sizes = Sizes(fresh=64, pool=16 * ROUGH_POOL * h.can_pool, noise=1.0)
     return Reduction(h, mixtures, reference_of(hubs), rng, sizes=sizes).integrals_at(hubs, z)
 
 
@@ -309,10 +326,13 @@ def _noise(repeats: Array) -> Array:
     return (repeats - repeats.max(axis=0)).clip(-4).var(axis=0, ddof=1).sum(axis=0)
 
 
-def _is_served(effective: Array, noise: float, times: float) -> Array:
-    """At which hubs a pool of `times` the pilot's size will do, by the pilot's effective draws.
+def _variances(effective: Array, noise: float, times: float) -> Array:
+    """Of the log integrals from a pool of `times` the pilot's size, by the pilot's effective draws.
 
     Where few draws count, a net does no better than chance.
     """
-    variances = np.maximum(noise / effective, (FEWEST_DRAWS / (times * effective)) ** 2 / 16)
+    return np.maximum(noise / times**SOBOL_RATE / effective, (2 / (times * effective)) ** 2)
+
+
+def _is_served(effective: Array, variances: Array) -> Array:
     return (variances.sum(axis=0) < MOST_NOISE) & (effective.min(axis=0) > FEWEST_DRAWS / 2)
