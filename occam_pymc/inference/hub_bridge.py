@@ -23,6 +23,7 @@ from occam_pymc.inference.sampling.exploration import explore, find_lost_modes
 from occam_pymc.inference.sampling.moves import Sweep
 from occam_pymc.inference.structure.hierarchy import Hierarchy, reference_of
 from occam_pymc.inference.structure.reduction import ROUGH_POOL, Reduction
+from occam_pymc.inference.structure.sizing import sized
 from occam_pymc.inference.structure.symmetries import Fold, Group, first_fold
 
 MOST_TURNS = 8  # Two or three are usual, and a vague prior takes more.
@@ -94,7 +95,7 @@ def _settled(
         before, some = reduction.meter, reduction.rng.choice(hubs, 64)
         reduction = replace(reduction.refitted(hubs), pilot_size=ROUGH_POOL * 2 ** min(turn, 2))
         if not reduction.hierarchy.can_pool:
-            reduction = reduction.sized(hubs, target_se)
+            reduction = sized(reduction, hubs, target_se)
         changes = reduction.meter.evaluate(some).log_density() - before.evaluate(some).log_density()
         if changes.var() < 1.5 and (turn or not is_stale):
             break
@@ -105,9 +106,9 @@ def _settled(
 def _precise(reduction: Reduction, hubs: Array, target_se: float) -> tuple[Reduction, Scouts]:
     """Fit the blocks as well as the target repays, and cover what scouts find beyond them."""
     for size in FITTED_DRAWS:
-        reduction = reduction.refitted(hubs, size).sized(hubs, target_se)
+        reduction = sized(reduction.refitted(hubs, size), hubs, target_se)
         assert reduction.sizes is not None
-        if reduction.sizes.cost < 16 * size or len(reduction.hierarchy.columns) == 1:
+        if reduction.sizes.cost < 48 * size or len(reduction.hierarchy.columns) == 1:
             break
     scouts = scout_blocks(reduction.hierarchy, reduction.mixtures, hubs, reduction.rng)
     for _ in range(3):
@@ -117,7 +118,7 @@ def _precise(reduction: Reduction, hubs: Array, target_se: float) -> tuple[Reduc
         reduction = replace(reduction, mixtures=scouts.patched(reduction.mixtures, masses))
         for _ in range(2):
             reduction = reduction.refitted(hubs, size, keeps_components=True)
-        reduction = reduction.sized(hubs, target_se)
+        reduction = sized(reduction, hubs, target_se)
     return reduction, scouts
 
 

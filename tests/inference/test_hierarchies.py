@@ -1,5 +1,8 @@
 """Finding a hierarchy's blocks, and integrating them out."""
 
+import re
+from functools import partialmethod
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -9,6 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import occam_pymc as oc
+from occam_pymc.evidences import progress
 from occam_pymc.inference import stacks
 from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.proposals.block_mixtures import Cavity, fit_block_mixtures
@@ -20,6 +24,7 @@ from tests.truth.groups import exact, participants
 from tests.truth.integrals import gaussian
 
 SCORES = np.random.default_rng(0).normal(np.linspace(-2, 2, 20)[:, None], 1, (20, 2))
+EAGER = {"__init__": partialmethod(progress.tqdm.__init__, mininterval=0, miniters=0)}
 WHO = np.repeat(np.arange(20), 2)
 
 
@@ -173,3 +178,28 @@ def test_a_blocks_proposal_draws_from_the_density_that_it_reports(seed, spread):
     draws = proposal.draw(stats.qmc.Sobol(2, rng=rng).random(2**14).T[..., None, None])
     ratios = stats.norm.pdf(draws[0]) / np.exp(proposal.log_density(draws))
     assert ratios.mean() == pytest.approx(1, abs=0.03)
+
+
+def test_the_fastest_responses_belong_to_their_participants_though_they_lie_on_a_floor():
+    times = np.random.default_rng(0).uniform(0.1, 2, 40)
+    with pm.Model() as model:
+        delay = pm.LogNormal("delay", pm.Normal("mu", 0, 0.2), pm.HalfNormal("sd"), shape=20)[WHO]
+        pm.CustomDist(
+            "y", delay, logp=lambda t, d: pm.math.where(t > d, d - t, -230), observed=times
+        )
+    blocks = hierarchy_of(model).blocks
+    np.testing.assert_array_equal(blocks.owners[-41:-1], blocks.labels[2:][WHO])
+
+
+def test_a_class_of_participants_at_ceiling_keeps_its_long_tail():
+    model, value, _ = participants("lapse", "two classes", 60, 0.7)
+    result = oc.evidence(model, random_seed=0, target_se=0.03)
+    assert_right(result, value, largest_se=0.03)
+    assert (result.idata["posterior"]["gap"] > 2.43).mean() == pytest.approx(0.05, abs=0.03)
+
+
+def test_a_long_run_names_its_stage_and_its_time_left(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "SECONDS_BEFORE_PROGRESS", 0)
+    monkeypatch.setattr(progress, "tqdm", type("Eager", (progress.tqdm,), EAGER))
+    oc.evidence(scores_model(FORMS["offsets"]), random_seed=0)
+    assert re.search(r"fitting the blocks.*bridging, \d\d:\d\d left", capsys.readouterr().err, re.S)

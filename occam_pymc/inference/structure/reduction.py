@@ -7,9 +7,7 @@ from itertools import cycle
 
 import numpy as np
 
-from occam_pymc.arrays import Array, log_mean_exp, normalised
-from occam_pymc.inference.bridge import AIM, FEWEST_REPLICATES
-from occam_pymc.inference.effort import FEWEST_PLANNED
+from occam_pymc.arrays import Array, normalised
 from occam_pymc.inference.meter import BudgetSpentError, Meter
 from occam_pymc.inference.proposals.block_adaptation import adapt_blocks, mixtures_of
 from occam_pymc.inference.proposals.block_mixtures import BlockMixtures
@@ -28,7 +26,6 @@ from occam_pymc.reading.protocol import Target
 
 ROUGH_POOL = 128  # Enough to explore with, since it stays the same at all hubs.
 FEWEST_DRAWS = 8  # A net of these gives each part of a block's mixture about its share.
-MOST_DRAWS = 512
 MOST_NOISE = 0.7  # The variance of a log weight. Beyond it, rare large weights go unseen.
 SOBOL_RATE = 1.25  # The power of its size by which the variance from a net falls.
 LEAST_CHANCE = 1 / 16  # Of fresh draws at hubs that seem slight, in case they are not.
@@ -93,7 +90,7 @@ class Reduction:
         budget = h.meter.remaining * max(0.8, h.meter.target.cost / ROUGH_POOL / len(h.blocks))
         return Meter(replace(target, estimate=self._estimate), budget, on_stage=h.meter.on_stage)
 
-    def _new_pool(self, size: int) -> Pool | None:
+    def new_pool(self, size: int) -> Pool | None:
         if not self._reuses:
             return None
         h, mixtures = self.hierarchy, self.mixtures
@@ -106,7 +103,7 @@ class Reduction:
 
     @cached_property
     def _pilot(self) -> Pool | None:
-        return self._new_pool(self.pilot_size)
+        return self.new_pool(self.pilot_size)
 
     @cached_property
     def _common_uniforms(self) -> Array:
@@ -118,7 +115,7 @@ class Reduction:
         assert self.sizes is not None
         if self.hierarchy.meter.remaining < self.hierarchy.meter.budget / 8:
             raise BudgetSpentError  # The rest is for the blocks' draws, and the checks.
-        logs, is_fresh = self._from_pool(hubs, self._new_pool(self.sizes.pool))
+        logs, is_fresh = self._from_pool(hubs, self.new_pool(self.sizes.pool))
         logs, rows = logs - log_proposal, np.flatnonzero(is_fresh)
         if not self.sizes.rough and len(rows):
             guesses = logs.copy()
@@ -148,13 +145,13 @@ class Reduction:
         return logs, is_fresh
 
     def _unpooled(self, hubs: Array, size: int | None) -> Array:
-        """The sum of the log integrals, from `size` fresh draws or else the rough ones."""
         logs = np.empty(len(hubs))
         for rows in self._chunks(np.arange(len(hubs)), size or self._common_uniforms.shape[1]):
-            logs[rows] = self._integrals(hubs[rows], size).sum(axis=0)
+            logs[rows] = self.integrals(hubs[rows], size).sum(axis=0)
         return logs
 
-    def _integrals(self, hubs: Array, size: int | None) -> Array:
+    def integrals(self, hubs: Array, size: int | None) -> Array:
+        """Each block's log integral, from `size` fresh draws or else the rough ones."""
         h, sizes = self.hierarchy, self.sizes or Sizes(rough=2 if self.hierarchy.is_normal else 8)
         if size:
             return log_integrals(self._fresh(hubs, size)[1])
@@ -183,13 +180,13 @@ class Reduction:
             return integrals, np.zeros(len(hubs), dtype=bool)
         variances = self._variances(effective, pool.u.shape[-1])
         if pool is not self._pilot:
-            return integrals, ~_is_served(effective, variances)
+            return integrals, ~is_served(effective, variances)
         # The log of a noisy estimate is too low. Otherwise, the rough density need only be close.
-        return integrals + variances / 2, ~_is_served(effective, variances / 2)
+        return integrals + variances / 2, ~is_served(effective, variances / 2)
 
     def _variances(self, effective: Array, size: int) -> Array:
         assert self.sizes is not None
-        return _variances(effective, self.sizes.noise, size / self.pilot_size)
+        return pool_variances(effective, self.sizes.noise, size / self.pilot_size)
 
     def _fresh(self, hubs: Array, size: int) -> tuple[Array, Array]:
         uniforms = block_uniforms(self.hierarchy, size, len(hubs), self.rng)
@@ -209,65 +206,6 @@ class Reduction:
             h = h.near(hubs, _moments(z[:, 0]))
         mixtures = adapt_blocks(h, hubs, self.mixtures, self.rng, keeps_components, size)
         return replace(self, hierarchy=h, mixtures=mixtures, reference=reference)
-
-    def sized(self, hubs: Array, target_se: float) -> Reduction:
-        """With the sizes that should cost least, by the noise at some of these posterior draws."""
-        h, allowed = self.hierarchy, (AIM * target_se) ** 2
-        if not h.can_pool:  # Noise is largest in the tails, where it would hide mass.
-            hubs = self.rng.choice(hubs, 128)
-            lowest = np.argsort(self.meter.evaluate(hubs).log_density())[:16]
-            return replace(self, sizes=self._fresh_sizes(np.r_[hubs[lowest], hubs[:16]], allowed))
-        hubs = self.rng.choice(hubs, 64)
-        trial, group, tried = (
-            replace(self, sizes=None),
-            h.group(hubs),
-            min(self.pilot_size, 4 * ROUGH_POOL),
-        )
-        pools = [trial._new_pool(tried) for _ in range(4)]
-        logs, effective = np.stack([p.integrals(group, len(hubs)) for p in pools if p], axis=1)
-        logs, effective = np.nan_to_num(logs), 1 / (1 / effective).mean(axis=0)
-        gain = self.care * np.nanmedian(_noise(logs) / (1 / effective).sum(axis=0))
-        choices = [fresh := self._fresh_sizes(hubs[np.argsort(-_noise(logs))[:16]], allowed)]
-        for size in ROUGH_POOL // 2 * 2 ** np.arange(9):
-            factor = (tried / size) ** SOBOL_RATE
-            variances = _variances(effective, gain, size / tried)
-            is_served = _is_served(effective, variances)
-            # These draws shun noisy hubs, which are therefore more common than they seem.
-            unserved = np.maximum(~is_served, (variances.sum(axis=0) / MOST_NOISE).clip(0, 1) ** 3)
-            # What counts is the noise that is left after averaging over the hubs.
-            variance = _noise((logs * is_served).mean(axis=-1)) * factor
-            count = max(FEWEST_REPLICATES, 1.5 * variance / allowed)
-            cost = count * size + unserved.mean() * 2 * fresh.cost
-            choices.append(replace(fresh, pool=int(size), noise=gain, cost=cost))
-        best = min(choices, key=lambda sizes: sizes.cost)
-        times = max(1, int(best.pool / tried))  # A smaller pilot would misjudge the pools.
-        best = replace(best, noise=best.noise * times ** (1 - SOBOL_RATE))
-        return replace(self, sizes=best, pilot_size=tried * times)
-
-    def _fresh_sizes(self, hubs: Array, allowed: float) -> Sizes:
-        """Enough fresh draws at these hubs, and the fewest rough ones that come close to them."""
-        most = MOST_NOISE / self.care
-        size = max(FEWEST_DRAWS, self.sizes.fresh // 2 if self.sizes else 0)
-        enough = most * (2 if self.hierarchy.can_pool else 1)
-        while True:
-            twice = np.array([self._integrals(hubs, size) for _ in range(2)])
-            noise = np.nan_to_num(np.nanmean(_noise(twice)), nan=0)
-            if noise < enough or size >= MOST_DRAWS:
-                break
-            size = min(
-                MOST_DRAWS, size * 2 ** max(1, int(np.log2(noise / enough) / SOBOL_RATE + 0.5))
-            )
-        cost = size * max(FEWEST_PLANNED, 0.5 / allowed) * np.exp(min(1.5 * noise, 3))
-        exact = log_mean_exp(twice, axis=0)
-        # Stand-ins know only normal groups, and there they decide little.
-        for rough in (0,) * self.hierarchy.can_pool + (2, max(FEWEST_DRAWS, size // 2), size):
-            sizes = Sizes(size, 0, 0.0, cost, rough)
-            gaps = exact - replace(self, sizes=sizes)._integrals(hubs, None)
-            gaps = gaps[:, np.isfinite(exact).all(axis=0)]
-            if gaps.sum(axis=0).var() < noise / 2 + most * (1 if rough else 8):
-                break
-        offsets = np.nan_to_num(gaps.mean(axis=1, keepdims=True), posinf=0)
-        return replace(sizes, offsets=offsets)
 
     def completed(self, hubs: Array) -> Array:
         """Whole points: these draws of the hubs, each with one weighted draw of every block."""
@@ -298,7 +236,7 @@ class Reduction:
         assert self.sizes is not None
         h, (k, n), size = self.hierarchy, self.hierarchy.columns.shape, self.sizes.fresh + 1
         logs, is_fresh = np.empty((2, n, len(hubs))), np.ones(len(hubs), dtype=bool)
-        pool = self._new_pool(self.sizes.pool)
+        pool = self.new_pool(self.sizes.pool)
         for rows in self._chunks(np.arange(len(hubs)), 4 * k) if pool else ():
             logs[..., rows], is_fresh[rows] = self._pooled(hubs[rows], pool)
         for rows in self._chunks(np.flatnonzero(is_fresh), size):
@@ -321,12 +259,7 @@ def _moments(z: Array) -> Normal:
     return np.nanmean(z, axis=-1, keepdims=True), np.nanstd(z, axis=-1, keepdims=True) + 1e-9
 
 
-def _noise(repeats: Array) -> Array:
-    """The variance of the blocks' sum, at each of the hubs."""
-    return (repeats - repeats.max(axis=0)).clip(-4).var(axis=0, ddof=1).sum(axis=0)
-
-
-def _variances(effective: Array, noise: float, times: float) -> Array:
+def pool_variances(effective: Array, noise: float, times: float) -> Array:
     """Of the log integrals from a pool of `times` the pilot's size, by the pilot's effective draws.
 
     Where few draws count, a net does no better than chance.
@@ -334,5 +267,5 @@ def _variances(effective: Array, noise: float, times: float) -> Array:
     return np.maximum(noise / times**SOBOL_RATE / effective, (2 / (times * effective)) ** 2)
 
 
-def _is_served(effective: Array, variances: Array) -> Array:
+def is_served(effective: Array, variances: Array) -> Array:
     return (variances.sum(axis=0) < MOST_NOISE) & (effective.min(axis=0) > FEWEST_DRAWS / 2)
