@@ -121,7 +121,7 @@ def evidence(
         "auto" chooses between these two. "smc" is SMC alone. "prior" and "gibbs" average the
         likelihood over the prior, as Myung and Pitt (1997) did.
     idata : DataTree, optional
-        Posterior draws of this model, from `pm.sample` or `pm.sample_smc`, to use as they are.
+        Posterior draws of this model, from `pm.sample` or `pm.sample_smc`, to keep and start from.
     potentials : dict, optional
         The role of each Potential: ``{"name": "prior"}`` or ``{"name": "likelihood"}``.
     improper : list of str

@@ -52,10 +52,11 @@ class Plan(NamedTuple):
 MIXTURES = [Plan("smc", "mixture", care) for care in range(3)]
 CHAINS = [Plan("nuts", "chains", care) for care in (1, 2)]
 FIELD, BLOCKS, NUTS_BLOCKS = Plan("smc", "field"), Plan("smc", "blocks"), Plan("nuts", "blocks")
+CAREFUL_BLOCKS = Plan("smc", "blocks", 1)
 # By the sampler that suits the whole model. Plans that do not apply to it are passed over.
 # A tiny model comes to its blocks only after a mixture has failed.
 PLANS = {
-    "smc": [BLOCKS, FIELD, MIXTURES[0], BLOCKS, BLOCKS._replace(care=1), *MIXTURES[1:]],
+    "smc": [BLOCKS, FIELD, MIXTURES[0], BLOCKS, CAREFUL_BLOCKS, *MIXTURES[1:]],
     "nuts": [FIELD, NUTS_BLOCKS, *CHAINS, BLOCKS, MIXTURES[0]],
     "given": [Plan("given", "blocks"), Plan("given", "chains")],
 }
@@ -90,14 +91,14 @@ def estimate(
     def follow(plan: Plan) -> Result:
         if plan == FIELD:
             return _without_field(sources.field(), meter, target_se, rng)
-        is_direct = plan._replace(care=0) == BLOCKS
+        is_direct = plan in (BLOCKS, CAREFUL_BLOCKS)
         sample = None if is_direct else _explore(plan, meter, target_se, group, sources, rng)
         if plan.proposal == "blocks":
             # Posterior draws may show a structure that draws of the prior did not.
             draws = sample.chains.points if sample and not sources.given else None
             found = (draws is not None and find_hierarchy(meter, draws, rng)) or hierarchy()
             assert found is not None
-            care = sum("blocks" in attempt.plan for attempt in record)
+            care = any("blocks" in attempt.plan for attempt in record)
             result, sample = _without_blocks(found, sample, care, group, sources, target_se, rng)
         else:
             assert sample is not None
@@ -132,8 +133,8 @@ def _plans(
     d, passed = meter.target.dimension, list[Plan]()
     found = hierarchy() if d > TINY else None
     if asked == "auto" and found and len(found.shared) <= MOST_SHARED:
-        passed.append(BLOCKS)
-        yield BLOCKS
+        passed += [BLOCKS, CAREFUL_BLOCKS]
+        yield from (BLOCKS, CAREFUL_BLOCKS)
     sampler = "given" if asked == "given" else "smc"
     if asked == "nuts" or (asked == "auto" and d > SMALL and sources.has_gradient()):
         sampler = "nuts" if meter.remaining >= FEWEST_EVALUATIONS else "smc"

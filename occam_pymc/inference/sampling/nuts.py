@@ -81,7 +81,7 @@ def sample_nuts(
             reported = done
     except BaseException as failure:
         errors.append(failure)
-        with suppress(Exception):
+        with suppress(BaseException):  # nutpie panics if its thread has just seen that failure.
             sampler.cancel()
     if errors:
         meter.charge(own.used - reported)

@@ -167,7 +167,7 @@ class Reduction:
         # A pool that fails at these hubs still knows most blocks better than their stand-ins do.
         pooled, effective = self._pilot.integrals(group, len(hubs))
         pooled = pooled + np.minimum(self._variances(effective, self.pilot_size), 1) / 2
-        return logs + np.nan_to_num((pooled - logs) / (1 + (FEWEST_DRAWS / effective) ** 2))
+        return logs + np.nan_to_num((pooled - logs) * (1 - FEWEST_DRAWS / 2 / effective).clip(0))
 
     def _pooled(self, hubs: Array, pool: Pool | None) -> tuple[Array, Array]:
         """The pool's log integrals, and where they will not do. It must not judge that itself."""
