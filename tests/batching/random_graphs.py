@@ -75,6 +75,7 @@ OPERATIONS = [
     lambda a, b, rng: a.sum(0, dtype="float32", acc_dtype="float64") + b,
     lambda a, b, rng: a.prod(side(rng)) + b,
     lambda a, b, rng: a.max(side(rng)) + b.min(),
+    lambda a, b, rng: pt.max(a[:0], 0, initial=-np.inf) < pt.min(b, side(rng), initial=np.inf),
     lambda a, b, rng: a.any(0) & b.all(1)[:, None],
     lambda a, b, rng: a.cumsum(side(rng)),
     lambda a, b, rng: a.cumprod(side(rng)),

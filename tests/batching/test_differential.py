@@ -69,7 +69,7 @@ def test_no_operation_with_a_rule_has_an_attribute_that_the_rule_has_not_met():
         *("input_ndim", "new_order", "offset", "axis1", "axis2", "len_splits", "n_outs"),
         *("lower", "unit_diagonal", "b_ndim", "assume_a", "core_op", "signature", "name"),
         *("idx_list", "set_instead_of_inc", "ignore_duplicates", "msg", "exc_type"),
-        *("true_branch", "false_branch", "output_types", "upcast_discrete_output"),
+        *("true_branch", "false_branch", "output_types", "upcast_discrete_output", "initial"),
         # These only permit the reuse of memory.
         *("inplace", "inplace_pattern", "view", "as_view", "overwrite_a", "overwrite_b"),
         "destroyhandler_tolerate_aliased",

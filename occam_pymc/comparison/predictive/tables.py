@@ -14,9 +14,9 @@ LARGEST_VARIANCE = 0.4  # Of a pointwise log likelihood (Vehtari, Gelman & Gabry
 LARGEST_GAP = 0.2  # Below that variance, WAIC and LOO differ by about a third of this at most.
 
 
-def error_of_sum(values: Array, ddof: int = 0) -> float:
-    """ArviZ takes `ddof` as 1 for a total, and as 0 for a difference."""
-    return float(np.sqrt(len(values) * np.var(values, ddof=ddof)))
+def error_of_sum(values: Array) -> float:
+    """As ArviZ computes it."""
+    return float(np.sqrt(len(values) * np.var(values, ddof=1))) if len(values) > 1 else 0.0
 
 
 def pointwise_elpd(scores: pd.DataFrame, kind: str) -> Array:
@@ -90,7 +90,7 @@ def arviz_table(scores: Mapping[str, pd.DataFrame], kind: str, n_draws: int) -> 
         entries[name] = elpd_data(
             kind,
             elpd=elpd.sum(),
-            se=error_of_sum(pointwise[name], ddof=1),
+            se=error_of_sum(pointwise[name]),
             p=(table["lppd"] - pointwise[name]).sum(),
             n_samples=n_draws,
             n_data_points=len(table),
