@@ -15,9 +15,11 @@ import occam_pymc as oc
 from occam_pymc.evidences import progress
 from occam_pymc.inference import stacks
 from occam_pymc.inference.meter import Meter
+from occam_pymc.inference.plan import estimate
 from occam_pymc.inference.proposals.block_mixtures import Cavity, fit_block_mixtures
 from occam_pymc.inference.structure.hierarchy import find_hierarchy
 from occam_pymc.reading import compile_model
+from occam_pymc.reading.protocol import Target
 from tests.test_evidences import assert_right
 from tests.truth import learning
 from tests.truth.groups import exact, participants
@@ -203,3 +205,15 @@ def test_a_long_run_names_its_stage_and_its_time_left(monkeypatch, capsys):
     monkeypatch.setattr(progress, "tqdm", type("Eager", (progress.tqdm,), EAGER))
     oc.evidence(scores_model(FORMS["offsets"]), random_seed=0)
     assert re.search(r"fitting the blocks.*bridging, \d\d:\d\d left", capsys.readouterr().err, re.S)
+
+
+@pytest.mark.parametrize(("error", "status"), [(0, "passed"), (8, "failed")])
+def test_a_rough_density_that_hides_half_of_the_mass_fails_the_check_on_noise(error, status):
+    target = Target(
+        1,
+        lambda x: (stats.norm.logpdf(x[:, 0]), -error * (np.sin(99 * x[:, 0]) > 0) * 1.0),
+        lambda count, rng: rng.normal(size=(count, 1)),
+        estimate=lambda x, log_proposal: stats.norm.logpdf(x[:, 0]) - log_proposal,
+    )
+    result = estimate(Meter(target, 200_000), 0.02, np.random.default_rng(0))
+    assert {check.name: check.status for check in result.checks}["noise"] == status
