@@ -5,29 +5,27 @@ from dataclasses import replace
 import numpy as np
 
 from occam_pymc.arrays import Array
+from occam_pymc.inference.bridge import AIM
 from occam_pymc.inference.checks import STARVED, Check, at_most, skipped
 from occam_pymc.inference.effort import CHAINS, Effort, first_effort
 from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.population_bridge import bridge_from_population
-from occam_pymc.inference.proposals.block_adaptation import (
-    Scouts,
-    adapt_blocks,
-    mixtures_of,
-    scout_blocks,
-)
+from occam_pymc.inference.proposals.block_adaptation import adapt_blocks, mixtures_of, polish_blocks
+from occam_pymc.inference.proposals.block_scouts import Scouts, scout_blocks
 from occam_pymc.inference.proposals.flattening import followed
+from occam_pymc.inference.proposals.proposal import Proposal
 from occam_pymc.inference.result import Result
 from occam_pymc.inference.samples import Sample
 from occam_pymc.inference.sampling.chains import Chains
 from occam_pymc.inference.sampling.exploration import explore, find_lost_modes
 from occam_pymc.inference.sampling.moves import Sweep
+from occam_pymc.inference.structure.centring import Centring, centring_for
 from occam_pymc.inference.structure.hierarchy import Hierarchy, reference_of
 from occam_pymc.inference.structure.reduction import ROUGH_POOL, Reduction
 from occam_pymc.inference.structure.sizing import sized
 from occam_pymc.inference.structure.symmetries import Fold, Group, first_fold
 
 MOST_TURNS = 8  # Two or three are usual, and a vague prior takes more.
-FITTED_DRAWS = (512, 2048)  # More are taken while the bridge would take far more still.
 GAP, OUT_OF_REACH = 100, 2000  # Weights, over their mean, that are seldom and never drawn.
 
 
@@ -56,17 +54,17 @@ def bridge_on_hubs(
         hubs = h.split(fold.folded(_embedded(h, hubs)))[0]
         reduction = replace(reduction, log_gain=lambda x: fold.log_gain(_embedded(h, x)))
     reduction, hubs = _settled(reduction, hubs, bool(lost or fold), effort.particles, target_se)
-    early = _structure_check(h, fold, reduction.completed(rng.choice(hubs, 64)), rng)
+    early = _structure_check(h, fold, reduction.completed(rng.choice(hubs, 32)), rng)
     target_se = 1.0 if early.doubt else target_se  # The budget is better spent on the next plan.
     reduction, scouts = _precise(reduction, hubs, target_se)
 
-    meter = reduction.meter
-    proposal, hubs = followed(meter, hubs, effort.particles // CHAINS * CHAINS, rng)
-    population = Sweep(meter.evaluate(hubs))
+    centring, proposal, centred = _followed(reduction, hubs, effort.particles // CHAINS * CHAINS)
+    meter = centring.on(reduction.meter)
+    population = Sweep(meter.evaluate(centred))
     starved = (skipped("modes", STARVED),) if lost is None else ()
-    sample = Sample(meter, Chains(hubs[None]), None, starved, population, proposal)
+    sample = Sample(meter, Chains(centred[None]), None, starved, population, proposal)
     result = bridge_from_population(meter, sample, effort, target_se, rng)
-    points = reduction.completed(result.draws.reshape(-1, hubs.shape[1]))
+    points = reduction.completed(centring.mapped(result.draws.reshape(-1, d), to_hubs=True)[0])
     checks = (
         *result.checks,
         _coverage_check(scouts, reduction, result.estimate.se),
@@ -87,39 +85,43 @@ def _explored(meter: Meter, effort: Effort, rng: np.random.Generator) -> tuple[A
     return np.r_[population.particles.points, found], lost
 
 
+def _followed(reduction: Reduction, hubs: Array, count: int) -> tuple[Centring, Proposal, Array]:
+    centring = centring_for(reduction.hierarchy, reduction.mixtures, hubs, reduction.rng)
+    centred, _ = centring.mapped(hubs, to_hubs=False)
+    return centring, *followed(centring.on(reduction.meter), centred, count, reduction.rng)
+
+
 def _settled(
     reduction: Reduction, hubs: Array, is_stale: bool, count: int, target_se: float
 ) -> tuple[Reduction, Array]:
     """Refit the blocks and move the hubs, until a refit leaves the hubs' density as it was."""
     for turn in range(MOST_TURNS):
         before, some = reduction.meter, reduction.rng.choice(hubs, 64)
-        reduction = replace(reduction.refitted(hubs), pilot_size=ROUGH_POOL * 2 ** min(turn, 2))
-        if not reduction.hierarchy.can_pool:
-            reduction = sized(reduction, hubs, target_se)
+        h = (reduction := reduction.moved(hubs)).hierarchy
+        mixtures = adapt_blocks(h, hubs, reduction.mixtures, reduction.rng)
+        reduction = replace(reduction, mixtures=mixtures, pilot_size=ROUGH_POOL * 2 ** min(turn, 2))
+        if not h.can_pool:
+            reduction = sized(reduction, hubs, (AIM * target_se) ** 2)
         changes = reduction.meter.evaluate(some).log_density() - before.evaluate(some).log_density()
         if changes.var() < 1.5 and (turn or not is_stale):
             break
-        _, hubs = followed(reduction.meter, hubs, count, reduction.rng)
+        centring, _, centred = _followed(reduction, hubs, count)
+        hubs, _ = centring.mapped(centred, to_hubs=True)
     return reduction, hubs
 
 
 def _precise(reduction: Reduction, hubs: Array, target_se: float) -> tuple[Reduction, Scouts]:
     """Fit the blocks as well as the target repays, and cover what scouts find beyond them."""
-    for size in FITTED_DRAWS:
-        reduction = sized(reduction.refitted(hubs, size), hubs, target_se)
-        assert reduction.sizes is not None
-        if reduction.sizes.cost < 48 * size or len(reduction.hierarchy.columns) == 1:
-            break
-    scouts = scout_blocks(reduction.hierarchy, reduction.mixtures, hubs, reduction.rng)
+    h, rng = (reduction := reduction.moved(hubs)).hierarchy, reduction.rng
+    allowed = (AIM * target_se) ** 2
+    mixtures, pool = polish_blocks(h, hubs, reduction.mixtures, allowed, rng)
+    scouts = scout_blocks(h, mixtures, hubs, rng)
     for _ in range(3):
-        masses = scouts.masses(reduction.mixtures, GAP)
+        masses = scouts.masses(mixtures, GAP)
         if masses.max(axis=1).sum() < target_se / 10:
             break
-        reduction = replace(reduction, mixtures=scouts.patched(reduction.mixtures, masses))
-        for _ in range(2):
-            reduction = reduction.refitted(hubs, size, keeps_components=True)
-        reduction = sized(reduction, hubs, target_se)
-    return reduction, scouts
+        mixtures, pool = polish_blocks(h, hubs, scouts.patched(mixtures, masses), allowed, rng, True)
+    return sized(replace(reduction, mixtures=mixtures), hubs, allowed, pool), scouts
 
 
 def _embedded(h: Hierarchy, hubs: Array) -> Array:

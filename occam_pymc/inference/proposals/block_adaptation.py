@@ -1,10 +1,8 @@
-"""Fit each block's mixture to its own weighted draws, and search each block for other modes."""
-
-from dataclasses import dataclass
+"""Fit each block's mixture to its own weighted draws."""
 
 import numpy as np
 
-from occam_pymc.arrays import Array, log_normal, normalised, resample
+from occam_pymc.arrays import Array, resample
 from occam_pymc.inference import stacks
 from occam_pymc.inference.proposals.block_mixtures import (
     BlockMixtures,
@@ -13,16 +11,14 @@ from occam_pymc.inference.proposals.block_mixtures import (
     flat_mixtures,
 )
 from occam_pymc.inference.proposals.flattening import COMPONENTS, KEPT_SHARE, MOST_ROUNDS, flattened
-from occam_pymc.inference.structure.block_integrals import (
-    block_uniforms,
-    conditional,
-    draw_pool,
-    fresh_weights,
-    log_integrals,
-)
+from occam_pymc.inference.structure.block_integrals import Pool, draw_pool
 from occam_pymc.inference.structure.hierarchy import Hierarchy, reference_of
 
-SCOUTS = 32
+USUAL_VARIANCE = 0.4  # Of a block's weights. Most of it is defensive, and no fit removes it.
+RESIGNATION = 1.3  # Each round accepts this much more, since what is left is ever harder to remove.
+OUTLIER = 30  # A weight, over the mean, that marks an arm which the mixture misses.
+MOST_COMPONENTS = 10
+DEBUG = __import__("os").environ.get("D")
 
 
 def cavity_of(h: Hierarchy, hubs: Array) -> Cavity:
@@ -50,35 +46,32 @@ def mixtures_of(h: Hierarchy, draws: Array) -> BlockMixtures:
     return fit_block_mixtures(cavity, u, hubs[:, h.shared], np.full(u.shape[1:], 0.5), COMPONENTS)
 
 
+def _round_size(h: Hierarchy, per_parameter: int) -> int:
+    k = len(h.columns)
+    free = k * (k + 3) / 2 + 2 * len(h.shared)  # What a block's mean and covariance have to learn.
+    return 2 ** int(np.ceil(np.log2(max(256, per_parameter * free))))
+
+
+def _hubs_for_pool(h: Hierarchy, hubs: Array, size: int, rng: np.random.Generator) -> Array:
+    at = reference_of(hubs).repeat(size if h.shared else 1, axis=0)
+    at[:, h.shared] = rng.choice(hubs, len(at))[:, h.shared]
+    return at
+
+
 def adapt_blocks(
-    h: Hierarchy,
-    hubs: Array,
-    mixtures: BlockMixtures | None,
-    rng: np.random.Generator,
-    keeps_components: bool = False,
-    least: int = 0,
+    h: Hierarchy, hubs: Array, mixtures: BlockMixtures | None, rng: np.random.Generator
 ) -> BlockMixtures:
     """Refit for these draws of the hubs, until the weights need little flattening."""
     h.meter.on_stage("fitting the blocks", 0)
-    k, s = len(h.columns), len(h.shared)
-    free = k * (k + 3) / 2 + 2 * s  # What a block's mean and covariance have to learn.
-    size = 2 ** int(
-        np.ceil(np.log2(max(256, (12 if mixtures else 6) * free, min(least, 128 * free))))
-    )
-    cavity, at = cavity_of(h, hubs), reference_of(hubs).repeat(size if s else 1, axis=0)
-    at[:, h.shared] = rng.choice(hubs, len(at))[:, h.shared]
+    size, s = _round_size(h, 12 if mixtures else 6), len(h.shared)
+    cavity, at = cavity_of(h, hubs), _hubs_for_pool(h, hubs, size, rng)
     is_first, mixtures = mixtures is None, mixtures or flat_mixtures(cavity, s)
     progress: list[float] = []
     for _ in range(MOST_ROUNDS):
-        pool, proposal = draw_pool(h, mixtures, cavity, at, size, rng)
-        log_weights = pool.log_weights + log_normal(pool.u).sum(axis=0)
-        weights, powers = flattened(log_weights, KEPT_SHARE * size)
-        groups = None
-        if keeps_components:
-            parts = np.logaddexp.reduce(proposal.log_parts(pool.u[:, None])[:-1, :, 0], axis=1)
-            groups = normalised(np.moveaxis(parts, 0, -1)).mT
+        pool = draw_pool(h, mixtures, cavity, at, size, rng)
+        weights, powers = flattened(pool.relative_log_weights(), KEPT_SHARE * size)
         shared = np.broadcast_to(at[:, h.shared], (size, s))
-        mixtures = fit_block_mixtures(cavity, pool.u, shared, weights, COMPONENTS, groups)
+        mixtures = fit_block_mixtures(cavity, pool.u, shared, weights, COMPONENTS)
         progress.append(np.log(powers).mean())
         if powers.min() > 0.5 or max(progress[-3:]) < max(progress[:-3], default=-np.inf) + 0.01:
             break
@@ -87,78 +80,61 @@ def adapt_blocks(
     return mixtures
 
 
+def polish_blocks(
+    h: Hierarchy,
+    hubs: Array,
+    mixtures: BlockMixtures,
+    allowed: float,
+    rng: np.random.Generator,
+    is_patched: bool = False,
+) -> tuple[BlockMixtures, Pool]:
+    """Refit while that should save more work than it took, to reach the `allowed` variance.
+
+    Rounds share their draws, and an outlier gets a component of its own (Raftery & Bao, 2010).
+    The last pool is returned too.
+    """
+    usual, cavity, work, excess = _round_size(h, 12), cavity_of(h, hubs), 0, 0.0
+    u, weights = np.empty((*h.columns.shape, 0)), np.empty((len(h.blocks), 0))
+    shared = np.empty((0, len(h.shared)))
+    for round_ in range(MOST_ROUNDS // 2):
+        size, accepted = usual << min(round_ // 3, 2), USUAL_VARIANCE * RESIGNATION**round_
+        h.meter.on_stage("fitting the blocks", 0)
+        at = _hubs_for_pool(h, hubs, size, rng)
+        pool = draw_pool(h, mixtures, cavity, at, size, rng)
+        log_weights = pool.relative_log_weights()
+        u = np.concatenate([pool.u, u[..., : 3 * size]], axis=-1)
+        weights = np.c_[flattened(log_weights, KEPT_SHARE * usual)[0], weights[:, : 3 * size]]
+        at = np.broadcast_to(at[:, h.shared], (size, len(h.shared)))
+        shared, groups = np.r_[at, shared[: 3 * size]], None
+        if is_patched or len(mixtures.shares) > COMPONENTS:
+            effects = cavity.mean + stacks.times(cavity.factor, u)
+            groups = mixtures.memberships(mixtures.cavity.whitened(effects, cavity.factor)[0], shared)
+        mixtures = fit_block_mixtures(cavity, u, shared, weights, COMPONENTS, groups)
+        # A round that met no outlier may have been luck.
+        variances = np.exp(2 * log_weights).mean(axis=1) - 1
+        excess, work = max(excess / 4, (variances - accepted).clip(0).sum()), work + size
+        print("   polish", size, len(mixtures.shares), round(excess,1), variances.sum().round(1)) if DEBUG else 0
+        if excess / allowed < 2 * work and round_ >= is_patched:
+            break
+        if log_weights.max() > np.log(OUTLIER) and len(mixtures.shares) < MOST_COMPONENTS:
+            mixtures = _with_outliers(mixtures, pool, at, log_weights)
+    return mixtures, pool
+
+
+def _with_outliers(
+    mixtures: BlockMixtures, pool: Pool, shared: Array, log_weights: Array
+) -> BlockMixtures:
+    """The new component has the shape of the nearest."""
+    top, blocks = log_weights.argmax(axis=1), np.arange(len(log_weights))
+    nearest = mixtures.memberships(pool.u, shared)[blocks, :, top].argmax(axis=1)
+    u = (pool.u - mixtures.slopes @ (shared - mixtures.centre).T)[:, blocks, top, None]
+    shares = (log_weights[blocks, top, None] > np.log(OUTLIER)) / 12
+    return mixtures.joined(u, mixtures.precisions[:, :, nearest, blocks], shares)
+
+
 def _resampled(points: Array, weights: Array, rng: np.random.Generator) -> Array:
     """With a jitter that keeps the mean and the covariance (Liu & West, 2001)."""
     points = points[resample(np.log(weights), len(points), rng)]
     gaps = points - points.mean(axis=0)
     noise = rng.standard_normal((len(gaps), len(gaps))) @ gaps / np.sqrt(len(gaps))
     return rng.permutation(points - 0.05 * gaps + np.sqrt(1 - 0.95**2) * noise)
-
-
-@dataclass(frozen=True)
-class Scouts:
-    """Metropolis chains in every block, from its prior: draws that owe nothing to the proposal.
-
-    Each column has its own `hubs`. `heights` is the log density over the block's integral.
-    """
-
-    hierarchy: Hierarchy
-    hubs: Array
-    e: Array
-    heights: Array
-    reach: Array
-
-    def masses(self, mixtures: BlockMixtures, least_weight: float) -> Array:
-        """About how much of its block lies around each scout, where weights are that large."""
-        proposal = conditional(self.hierarchy, mixtures, self.hubs, self.hierarchy.group(self.hubs))
-        is_gap = self.heights - proposal.log_density(self.e[:, None])[0] > np.log(least_weight)
-        log_volumes = len(self.e) * (np.log(self.reach) - log_normal(0.0))
-        return np.where(is_gap, np.exp((self.heights + log_volumes).clip(max=0)), 0)
-
-    def patched(self, mixtures: BlockMixtures, masses: Array) -> BlockMixtures:
-        """With a component at each block's heaviest scout. Elsewhere it repeats the first."""
-        h, group = self.hierarchy, self.hierarchy.group(self.hubs)
-        u, _ = mixtures.cavity.whitened(
-            group.mean + stacks.times(group.factor, self.e), group.factor
-        )
-        u = u - mixtures.slopes @ (self.hubs[:, h.shared] - mixtures.centre).T
-        best, has_gap = masses.argmax(axis=1)[:, None], masses.any(axis=1)[:, None]
-        precisions = stacks.identity(group.factor) * (
-            1 + np.take_along_axis(self.reach, best, 1) ** -2
-        )
-        return mixtures.joined(
-            np.where(has_gap, np.take_along_axis(u, best[None], 2), mixtures.means[:, 0]),
-            np.where(has_gap, precisions, mixtures.precisions[:, :, 0]),
-            np.where(has_gap, 0.25, 0.05),
-        )
-
-    def place(self, masses: Array) -> Array:
-        """The whole point of the heaviest scout."""
-        group, (block, column) = (
-            self.hierarchy.group(self.hubs),
-            np.argwhere(masses == masses.max())[0],
-        )
-        e = np.where(np.arange(len(masses))[:, None] == block, self.e, 0)
-        return self.hierarchy.points(self.hubs, (group.centre + group.spread * e)[:, None])[column]
-
-
-def scout_blocks(
-    h: Hierarchy, mixtures: BlockMixtures, hubs: Array, rng: np.random.Generator
-) -> Scouts:
-    (k, n), hubs = h.columns.shape, rng.choice(hubs, SCOUTS)
-    centre, spread, _, _ = h.group(hubs)
-    _, log_weights = fresh_weights(h, mixtures, hubs, block_uniforms(h, 16, SCOUTS, rng))
-    floor = log_integrals(log_weights) - np.log(spread).sum(axis=0)
-
-    def heights_at(e: Array) -> Array:
-        return np.add(*h.log_factors(hubs, (centre + spread * e)[:, None]))[0] - floor
-
-    e, reach = 1.5 * rng.standard_normal((k, n, SCOUTS)), np.full((n, SCOUTS), 0.5)
-    heights = heights_at(e)
-    for step in range(steps := 20 + 12 * k):
-        h.meter.on_stage("searching the blocks", step / steps)
-        new = heights_at(tried := e + reach * rng.standard_normal(e.shape))
-        is_taken = new > heights - rng.standard_exponential(new.shape)
-        e, heights = np.where(is_taken, tried, e), np.where(is_taken, new, heights)
-        reach = np.minimum(reach * np.where(is_taken, 1.4, 0.85), 1)  # A third are taken.
-    return Scouts(h, hubs, e, heights, reach)

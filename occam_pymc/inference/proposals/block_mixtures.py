@@ -19,7 +19,9 @@ from occam_pymc.inference.proposals.mixture import relative
 GROUP_SHARE = 1 / 16  # Drawn from the group alone, which bounds the weights.
 HEAVY_SHARE = 1 / 8  # Drawn with heavy tails.
 LEAST_SHARE = 0.02  # Added to each component's, so that a small mode is still measured.
+NORMAL_ADVANTAGE = 2  # More would quieten a good fit further, at the price of a poor one.
 EM_STEPS = 8
+ELEMENTS_FITTED_AT_ONCE = 2**16
 
 
 class Cavity(NamedTuple):
@@ -48,20 +50,28 @@ class Conditional:
     inverse_roots: Array
     log_stand_ins: Array
 
-    def draw(self, uniforms: Array) -> Array:
-        """From `(size + 1, draws, blocks, points)` uniforms."""
-        choice, p = uniforms[0], uniforms[1:]
-        edge = GROUP_SHARE + HEAVY_SHARE
+    def draw(self, uniforms: Array, size: int) -> tuple[Array, Array]:
+        """From nets of `size` among `(effects + 1, draws, blocks, points)` uniforms.
+
+        With the draws comes the log of what their weights are to be divided by. It leaves each
+        place to the normal or the defensive parts, whichever is denser there, so a defensive draw
+        adds no noise where the fit is good. That is the power heuristic of Veach & Guibas (1995).
+        """
+        choice, p, nominal = uniforms[0], uniforms[1:], GROUP_SHARE + HEAVY_SHARE
+        edge = max(1, int(nominal * size)) / size
         is_heavy = choice < edge
         standard = np.where(is_heavy, (2 * p - 1) / np.sqrt(2 * p * (1 - p)), ndtri(p))
-        choice = np.where(
-            is_heavy, (choice - GROUP_SHARE) / HEAVY_SHARE, (choice - edge) / (1 - edge)
-        )
+        among_heavy = (choice * nominal / edge - GROUP_SHARE) / HEAVY_SHARE
+        choice = np.where(is_heavy, among_heavy, (choice - edge) / (1 - edge))
         draws = standard
         for c, least in enumerate(self.shares.cumsum(axis=0) - self.shares):
             offsets = stacks.times(stacks.transposed(self.inverse_roots[:, :, c, None]), standard)
             draws = np.where(choice >= least, self.means[:, c, None] + offsets, draws)
-        return draws
+        parts = self.log_parts(draws)
+        normal, heavy = _log_sum(parts[:-1, 0]), _log_sum(parts[:, 1])
+        shares = np.where(is_heavy, np.log(edge / nominal), np.log((1 - edge) / (1 - nominal)))
+        lead = np.where(is_heavy, 2, -2) * (normal - heavy + np.log(NORMAL_ADVANTAGE))
+        return draws, np.where(is_heavy, heavy, normal) + shares + np.logaddexp(0, lead)
 
     def pair(self, choice: Array, signs: Array) -> tuple[Array, Array]:
         """Two points at `signs` standard deviations on either side of a component's mean.
@@ -78,7 +88,7 @@ class Conditional:
     def log_parts(self, draws: Array) -> Array:
         """The log density of each component with its twin, and last that of the group's part."""
         parts = np.empty((len(self.shares) + 1, 2, *draws.shape[1:]))
-        parts[-1] = _log_t(draws * draws) + np.log(GROUP_SHARE / 2)
+        parts[-1, 0], parts[-1, 1] = -np.inf, _log_t(draws * draws) + np.log(GROUP_SHARE)
         for c, share in enumerate(self.shares):
             root = self.roots[:, :, c, None]
             squares = stacks.times(stacks.transposed(root), draws - self.means[:, c, None]) ** 2
@@ -89,9 +99,12 @@ class Conditional:
         return parts
 
     def log_density(self, draws: Array) -> Array:
-        parts = self.log_parts(draws).reshape(-1, *draws.shape[1:])
-        top = parts.max(axis=0)
-        return top + np.log(relative(parts, top).sum(axis=0))
+        return _log_sum(self.log_parts(draws).reshape(-1, *draws.shape[1:]))
+
+
+def _log_sum(parts: Array) -> Array:
+    top = parts.max(axis=0)
+    return top + np.log(relative(parts, top).sum(axis=0))
 
 
 def _log_t(squares: Array) -> Array:
@@ -140,14 +153,39 @@ class BlockMixtures:
         means = stacks.times(stacks.transposed(inverse_roots), white)
         return Conditional(shares, means, roots, inverse_roots, log_stand_ins)
 
-    def joined(self, means: Array, precisions: Array, shares: Array) -> BlockMixtures:
-        """With one more component for each block."""
+    def joined(self, u: Array, precisions: Array, shares: Array) -> BlockMixtures:
+        """With one more component. A block whose share is 0 gets a copy of its first."""
+        is_new, half = shares > 0, self.shares[:1] / 2
+        kept = np.where(is_new, self.shares * (1 - shares), np.r_[half, self.shares[1:]])
+        means = np.where(is_new, u, self.means[:, 0])[:, None]
+        precisions = np.where(is_new, precisions, self.precisions[:, :, 0])[:, :, None]
         return replace(
             self,
-            shares=np.concatenate([self.shares * (1 - shares), shares[None]]),
-            means=np.concatenate([self.means, means[:, None]], axis=1),
-            precisions=np.concatenate([self.precisions, precisions[:, :, None]], axis=2),
+            shares=np.r_[kept, np.where(is_new, shares, half)],
+            means=np.concatenate([self.means, means], axis=1),
+            precisions=np.concatenate([self.precisions, precisions], axis=2),
         )
+
+    def as_observations(self) -> tuple[Array, Array]:
+        """The mean and covariance in the effects of one normal stand-in for each likelihood."""
+        shares, means, precisions = (a[..., 0].T for a in (self.shares, self.means, self.precisions))
+        mean = shares[:, None] @ means
+        covariance = np.einsum("nc,ncij->nij", shares, np.linalg.inv(precisions))
+        covariance += (means - mean).mT * shares[:, None] @ (means - mean)
+        values, axes = np.linalg.eigh(covariance)
+        # Where the data say nothing, the observation is nearly void.
+        gains = axes / (1 - values.clip(max=0.9))[:, None]
+        observations, errors = (mean @ gains @ axes.mT).T, (gains * values[:, None] @ axes.mT).T
+        factor = self.cavity.factor
+        errors = stacks.product(stacks.product(factor, errors[..., None]), stacks.transposed(factor))
+        return self.cavity.mean + stacks.times(factor, observations.swapaxes(1, 2)), errors
+
+    def memberships(self, u: Array, shared: Array) -> Array:
+        """Of draws of `(size, blocks, draws)`, as `(blocks, components, draws)`."""
+        rows = (u - self.slopes @ (shared - self.centre).T).swapaxes(0, 1)
+        shares, means, precisions = (a[..., 0].T for a in (self.shares, self.means, self.precisions))
+        blocks = zip(rows, shares, means, np.linalg.inv(precisions), strict=True)
+        return np.concatenate([_responsibilities(*(a[None] for a in b))[0] for b in blocks])
 
 
 def flat_mixtures(cavity: Cavity, n_shared: int) -> BlockMixtures:
@@ -164,29 +202,19 @@ def fit_block_mixtures(
 
     A block gets `size` components if they fit clearly better than one; or one for each of `groups`.
     """
-    centre, counts = shared.mean(axis=0), weights.sum(axis=1)
+    centre = shared.mean(axis=0)
     rows = u.swapaxes(0, 1)  # Matrix products want the blocks first.
     slopes = _slopes(rows, shared - centre, weights)
     rows = rows - slopes @ (shared - centre).T
-    _, mean, covariance = single = _maximised(rows, weights[:, None], None)
-    if is_free := groups is None:
-        axis = np.linalg.eigh(covariance[:, 0])[1][..., -1:]
-        order = np.argsort((axis.mT @ rows)[:, 0], axis=1)
-        ranks = np.empty(weights.shape)
-        np.put_along_axis(ranks, order, np.take_along_axis(weights, order, 1).cumsum(axis=1), 1)
-        labels = (size * ranks / counts[:, None]).astype(int).clip(max=size - 1)
-        groups = labels[:, None] == np.arange(size)[:, None]
-    for _ in range(EM_STEPS if groups.shape[1] > 1 else 1):
-        fitted = _maximised(rows, groups * weights[:, None], covariance)
-        groups, log_densities = _responsibilities(rows, *fitted)
-    if is_free:
-        gains = (weights * (log_densities - _responsibilities(rows, *single)[1])).sum(axis=1)
-        is_plain = gains < (size - 1) * (len(u) + 1) * (len(u) + 2) / 2  # Akaike's penalty.
-        shares, means, covariances = fitted
-        shares[is_plain], means[is_plain] = 1 / size, mean[is_plain]
-        covariances[is_plain] = covariance[is_plain]
-        fitted = single if is_plain.all() else fitted
-    shares, means, covariances = fitted
+    _, mean, covariance = _maximised(rows, weights[:, None], None)
+    step = max(1, ELEMENTS_FITTED_AT_ONCE // rows[0].size)
+    fits = [
+        _components(rows[some], weights[some], size if groups is None else groups[some])
+        for some in (slice(start, start + step) for start in range(0, len(rows), step))
+    ]
+    shares, means, covariances = map(np.concatenate, zip(*fits, strict=True))
+    if (means == means[:, :1]).all():
+        shares, means, covariances = np.ones((len(rows), 1)), means[:, :1], covariances[:, :1]
     values, axes = np.linalg.eigh(covariances)
     # No likelihood widens its prior, and a stand-in that did might have no integral.
     precisions = (axes / values.clip(1e-30, 1)[..., None, :]) @ axes.mT
@@ -197,6 +225,30 @@ def fit_block_mixtures(
     return BlockMixtures(
         cavity, shares, means, precisions, slopes.swapaxes(0, 1), centre, sharpening
     )
+
+
+def _components(rows: Array, weights: Array, start: int | Array) -> tuple[Array, Array, Array]:
+    """EM from these memberships, or from so many slices of the longest axis."""
+    _, mean, covariance = single = _maximised(rows, weights[:, None], None)
+    groups = _slices(rows, weights, covariance, start) if isinstance(start, int) else start
+    for _ in range(EM_STEPS if isinstance(start, int) else EM_STEPS // 2):
+        shares, means, covariances = fitted = _maximised(rows, groups * weights[:, None], covariance)
+        groups, log_densities = _responsibilities(rows, *fitted)
+    if isinstance(start, int):
+        gains = (weights * (log_densities - _responsibilities(rows, *single)[1])).sum(axis=1)
+        k = rows.shape[1]
+        is_plain = gains < (start - 1) * (k + 1) * (k + 2) / 2  # Akaike's penalty.
+        shares[is_plain], means[is_plain] = 1 / start, mean[is_plain]
+        covariances[is_plain] = covariance[is_plain]
+    return fitted
+
+
+def _slices(rows: Array, weights: Array, covariance: Array, count: int) -> Array:
+    axis = np.linalg.eigh(covariance[:, 0])[1][..., -1:]
+    order, ranks = np.argsort((axis.mT @ rows)[:, 0], axis=1), np.empty(weights.shape)
+    np.put_along_axis(ranks, order, np.take_along_axis(weights, order, 1).cumsum(axis=1), 1)
+    labels = (count * ranks / weights.sum(axis=1)[:, None]).astype(int).clip(max=count - 1)
+    return labels[:, None] == np.arange(count)[:, None]
 
 
 def _sharpening(residuals: Array, covariances: Array, shared: Array, weights: Array) -> Array:
@@ -227,21 +279,23 @@ def _slopes(rows: Array, shared: Array, weights: Array) -> Array:
     return slopes[..., :-1] / spread * (1 - noise / (explained + 1e-300)).clip(0)
 
 
-def _maximised(rows: Array, memberships: Array, common: Array | None) -> tuple[Array, Array, Array]:
-    """Shares, means and covariances. Imagined draws of the `common` shape steady small parts."""
+def _maximised(rows: Array, memberships: Array, whole: Array | None) -> tuple[Array, Array, Array]:
+    """Shares, means and covariances. Imagined draws of the common shape steady small parts."""
     k, counts = rows.shape[1], memberships.sum(axis=-1) + 1e-12
     means = memberships @ rows.mT / counts[..., None]
     centred = rows[:, None] - means[..., None]
     scatters = (centred * memberships[:, :, None]) @ centred.mT / counts[..., None, None]
     worth = (counts**2 / ((memberships**2).sum(axis=-1) + 1e-30))[..., None, None]
-    if common is None:
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    if whole is None:
         shape = scatters * np.eye(k) + 1e-20 * np.eye(k)
         imagined = np.where(worth > 4 * k, 1e-6, worth)
     else:
+        common = (shares[..., None, None] * scatters).sum(axis=1, keepdims=True) + 1e-6 * whole
         sizes = np.einsum("ncij,ncij->nc", np.linalg.inv(common), scatters)[..., None, None] / k
-        shape, imagined = common * (sizes + 1 / worth**2).clip(1e-8, 1), k / 2 + 1
+        shape, imagined = common * (sizes + 1 / worth**2).clip(1e-8, 1), 2 * k
     covariances = (worth * scatters + imagined * shape) / (worth + imagined)
-    return counts / counts.sum(axis=1, keepdims=True), means, covariances
+    return shares, means, covariances
 
 
 def _responsibilities(

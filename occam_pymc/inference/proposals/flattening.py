@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from occam_pymc.arrays import Array, resample
+from occam_pymc.arrays import Array, log_mean_exp, resample
 from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.proposals.proposal import Proposal, fit_proposal
 
@@ -13,6 +13,9 @@ COMPONENTS = 4  # Enough for two modes that are each skewed.
 
 def flattened(log_weights: Array, kept: float) -> tuple[Array, Array]:
     """Each row to the highest power that keeps so many effective draws, scaled to that number."""
+    # Truncation (Ionides, 2008) comes first, or one outlier would let in every stray draw.
+    ceiling = log_mean_exp(log_weights, axis=1)[:, None] + np.log(log_weights.shape[1]) / 2
+    log_weights = np.minimum(log_weights, ceiling)
     gaps = np.nan_to_num(log_weights - log_weights.max(axis=1, keepdims=True), neginf=-1e300)
 
     def weights_at(log_powers: Array) -> Array:

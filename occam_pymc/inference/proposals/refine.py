@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from occam_pymc.arrays import Array, effective_size, log_mean_exp, normalised, resample
+from occam_pymc.arrays import Array, effective_size, log_mean_exp, resample
 from occam_pymc.inference.meter import Meter, Particles
 from occam_pymc.inference.proposals.flattening import flattened
 from occam_pymc.inference.proposals.proposal import Proposal, fit_proposal, has_funnel_shape
@@ -93,11 +93,8 @@ def _weight_variance(log_weights: Array, posterior: Particles, proposal: Proposa
 
 
 def _clipped(points: Array, log_weights: Array) -> tuple[Array, Array]:
-    """Weights truncated as by Ionides (2008), and scaled to sum to their effective size."""
-    log_weights = np.minimum(log_weights, log_mean_exp(log_weights) + np.log(len(points)) / 2)
-    weights = normalised(log_weights) * effective_size(log_weights)
-    if weights.sum() < (least := min(points.shape[1] ** 2, len(points) / 8)):
-        weights = flattened(log_weights[None], least)[0][0]  # Fewer could not fit a covariance.
+    least = min(points.shape[1] ** 2, len(points) / 8)  # Fewer could not fit a covariance.
+    (weights,), _ = flattened(log_weights[None], least)
     matter = weights > 0.02 * weights.mean()
     return points[matter], weights[matter]
 

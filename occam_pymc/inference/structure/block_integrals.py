@@ -16,6 +16,7 @@ from occam_pymc.inference.sobol import SobolReplicates
 from occam_pymc.inference.structure.hierarchy import Group, Hierarchy
 
 ELEMENTS_IN_CACHE = 2**17
+TAME_WEIGHT = 5
 
 
 def block_uniforms(h: Hierarchy, size: int, count: int, rng: np.random.Generator) -> Array:
@@ -35,10 +36,11 @@ def fresh_weights(
     """Draws of z and their log weights. A `given` z takes the place of the first draw."""
     group = h.group(hubs)
     proposal = conditional(h, mixtures, hubs, group)
-    e = proposal.draw(uniforms)
+    e, log_proposal = proposal.draw(uniforms, uniforms.shape[1])
     if given is not None:
         e[:, 0] = (given[:, 0] - group.centre) / group.spread
-    return _weighed(h, hubs, group, e, proposal.log_density(e))
+        log_proposal = proposal.log_density(e)
+    return _weighed(h, hubs, group, e, log_proposal)
 
 
 def paired_weights(h: Hierarchy, mixtures: BlockMixtures, hubs: Array, uniforms: Array) -> Array:
@@ -74,6 +76,23 @@ class Pool:
     cavity: Cavity
     u: Array
     log_weights: Array
+
+    def __len__(self) -> int:
+        return self.u.shape[-1]
+
+    def __getitem__(self, draws: slice) -> Pool:
+        """A half of a net, or a half of that, is a net too."""
+        return Pool(self.cavity, self.u[..., draws].copy(), self.log_weights[:, draws].copy())
+
+    def relative_log_weights(self) -> Array:
+        """Under the cavity, over their mean."""
+        logs = self.log_weights + log_normal(self.u).sum(axis=0)
+        return np.nan_to_num(logs - log_mean_exp(logs, axis=1)[:, None], neginf=-1e300)
+
+    def tamed(self) -> Pool:
+        """Without outliers, which would make it seem to fail at all hubs. It is biased."""
+        excess = (self.relative_log_weights() - np.log(TAME_WEIGHT)).clip(0)
+        return Pool(self.cavity, self.u, self.log_weights - excess)
 
     @cached_property
     def _centre(self) -> Array:
@@ -144,13 +163,14 @@ def draw_pool(
     hubs: Array,
     size: int,
     rng: np.random.Generator,
-) -> tuple[Pool, Conditional]:
+) -> Pool:
     """Any row of `hubs` will do. If some are shared, each draw needs a row of its own."""
     proposal = mixtures.given(*cavity, hubs[:, h.shared])
-    u = proposal.draw(np.moveaxis(block_uniforms(h, size, 1, rng), (1, 3), (3, 1)))
+    uniforms = np.moveaxis(block_uniforms(h, size, 1, rng), (1, 3), (3, 1))
+    u, log_proposal = proposal.draw(uniforms, size)
     z = h.offsets(hubs, cavity.mean + stacks.times(cavity.factor, u[:, 0]))
     log_priors, log_likelihoods = h.log_factors(hubs, z)
-    log_weights = (log_likelihoods - proposal.log_density(u))[0]
+    log_weights = (log_likelihoods - log_proposal)[0]
     # A normal has no edge, but it can underflow at these hubs.
     is_possible = ~np.isnan(log_weights) & (h.is_normal | (log_priors[0] > -np.inf))
-    return Pool(cavity, u[:, 0], np.where(is_possible, log_weights, -np.inf)), proposal
+    return Pool(cavity, u[:, 0], np.where(is_possible, log_weights, -np.inf))

@@ -28,7 +28,7 @@ ROUGH_POOL = 128  # Enough to explore with, since it stays the same at all hubs.
 FEWEST_DRAWS = 8  # A net of these gives each part of a block's mixture about its share.
 MOST_NOISE = 0.7  # The variance of a log weight. Beyond it, rare large weights go unseen.
 SOBOL_RATE = 1.25  # The power of its size by which the variance from a net falls.
-LEAST_CHANCE = 1 / 16  # Of fresh draws at hubs that seem slight, in case they are not.
+PROBES = 2  # Hubs in each replicate that get fresh draws though they seem slight.
 ELEMENTS_AT_ONCE = 2**19
 
 
@@ -94,16 +94,16 @@ class Reduction:
         if not self._reuses:
             return None
         h, mixtures = self.hierarchy, self.mixtures
-        pool, _ = draw_pool(h, mixtures, mixtures.cavity, self.reference, size, self.rng)
-        first = slice(ROUGH_POOL * (1 if len(h.columns) < 4 else 4))  # The start of a net is a net.
-        if self.sizes and len(self._pools) * pool.u[..., first].size < 16 * ELEMENTS_AT_ONCE:
-            u, log_weights = pool.u[..., first].copy(), pool.log_weights[:, first].copy()
-            self._pools.append(Pool(pool.cavity, u, log_weights))
+        pool = draw_pool(h, mixtures, mixtures.cavity, self.reference, size, self.rng)
+        kept = min(size, ROUGH_POOL * (1 if len(h.columns) < 4 else 4))
+        if self.sizes and len(self._pools) * h.columns.size * kept < 16 * ELEMENTS_AT_ONCE:
+            self._pools.append(pool[:kept])
         return pool
 
     @cached_property
     def _pilot(self) -> Pool | None:
-        return self.new_pool(self.pilot_size)
+        pool = self.new_pool(self.pilot_size)
+        return pool.tamed() if pool and self.sizes else pool
 
     @cached_property
     def _common_uniforms(self) -> Array:
@@ -122,7 +122,8 @@ class Reduction:
             guesses[rows] += self._unpooled(hubs[rows], None)
             guesses = normalised(np.where(guesses < np.inf, guesses, -np.inf)) * len(logs)
             # Were the guesses right, this would add a sixteenth to the variance of the weights.
-            chances = np.nan_to_num(16 * guesses[rows] / guesses.var(), nan=1).clip(LEAST_CHANCE, 1)
+            chances = 16 * guesses[rows] * guesses[rows].sum() / len(logs) / guesses.var()
+            chances = np.nan_to_num(chances, nan=1).clip(min(1, PROBES / len(rows)), 1)
             is_kept = self.rng.random(len(rows)) < chances
             logs[rows] -= np.where(is_kept, np.log(chances), np.inf)
             rows = rows[is_kept]
@@ -178,7 +179,7 @@ class Reduction:
         integrals = integrals if pool is self._pilot else pool.integrals(group, len(hubs))[0]
         if not self.sizes:
             return integrals, np.zeros(len(hubs), dtype=bool)
-        variances = self._variances(effective, pool.u.shape[-1])
+        variances = self._variances(effective, len(pool))
         if pool is not self._pilot:
             return integrals, ~is_served(effective, variances)
         # The log of a noisy estimate is too low. Otherwise, the rough density need only be close.
@@ -198,14 +199,13 @@ class Reduction:
             )
         return chosen, log_weights
 
-    def refitted(self, hubs: Array, size: int = 0, keeps_components: bool = False) -> Reduction:
-        """With the blocks fitted to these draws of the hubs, from at least `size` of their own."""
-        h, reference = self.hierarchy, reference_of(hubs)
+    def moved(self, hubs: Array) -> Reduction:
+        """Made ready for these draws of the hubs, but for the mixtures."""
+        h = self.hierarchy
         if not h.is_normal:
             z, _ = self._fresh(self.rng.choice(hubs, 64), FEWEST_DRAWS)
             h = h.near(hubs, _moments(z[:, 0]))
-        mixtures = adapt_blocks(h, hubs, self.mixtures, self.rng, keeps_components, size)
-        return replace(self, hierarchy=h, mixtures=mixtures, reference=reference)
+        return replace(self, hierarchy=h, reference=reference_of(hubs))
 
     def completed(self, hubs: Array) -> Array:
         """Whole points: these draws of the hubs, each with one weighted draw of every block."""

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from occam_pymc.arrays import Array, log_mean_exp
-from occam_pymc.inference.bridge import AIM, FEWEST_REPLICATES
+from occam_pymc.inference.bridge import FEWEST_REPLICATES
 from occam_pymc.inference.effort import FEWEST_PLANNED
+from occam_pymc.inference.structure.block_integrals import Pool
 from occam_pymc.inference.structure.reduction import (
     FEWEST_DRAWS,
     MOST_NOISE,
@@ -21,49 +22,48 @@ from occam_pymc.inference.structure.reduction import (
 MOST_DRAWS = 512  # If these are too noisy, the blocks' mixtures are wrong, and a check says so.
 
 
-def sized(reduction: Reduction, hubs: Array, target_se: float) -> Reduction:
-    """With the sizes that should cost least."""
-    allowed = (AIM * target_se) ** 2
-    if reduction.hierarchy.can_pool:
-        return _with_pools(reduction, reduction.rng.choice(hubs, 64), allowed)
+def sized(reduction: Reduction, hubs: Array, allowed: float, pool: Pool | None = None) -> Reduction:
+    """With the sizes that should reach the `allowed` variance at least cost."""
+    if pool and reduction.hierarchy.can_pool:
+        return _with_pools(reduction, reduction.rng.choice(hubs, 64), allowed, pool)
     hubs = reduction.rng.choice(hubs, 128)
     # Noise is largest in the tails, where it would hide mass.
     lowest = np.argsort(reduction.meter.evaluate(hubs).log_density())[:16]
     return replace(reduction, sizes=_fresh(reduction, np.r_[hubs[lowest], hubs[:16]], allowed))
 
 
-def _with_pools(reduction: Reduction, hubs: Array, allowed: float) -> Reduction:
-    group, tried = reduction.hierarchy.group(hubs), min(reduction.pilot_size, 4 * ROUGH_POOL)
-    pools = [replace(reduction, sizes=None).new_pool(tried) for _ in range(4)]
-    logs, effective = np.stack([p.integrals(group, len(hubs)) for p in pools if p], axis=1)
-    logs, effective = np.nan_to_num(logs), 1 / (1 / effective).mean(axis=0)
-    gain = reduction.care * np.nanmedian(_noise(logs) / (1 / effective).sum(axis=0))
+def _with_pools(reduction: Reduction, hubs: Array, allowed: float, pool: Pool) -> Reduction:
+    group, tried = reduction.hierarchy.group(hubs), len(pool)
+    quarters = (pool[start : start + tried // 4] for start in range(0, tried, tried // 4))
+    logs = np.nan_to_num([quarter.integrals(group, len(hubs))[0] for quarter in quarters])
+    effective, whole = pool.tamed().integrals(group, len(hubs))[1], 4**-SOBOL_RATE
+    gain = reduction.care * whole * np.nanmedian(_noise(logs) / (1 / effective).sum(axis=0))
     choices = [fresh := _fresh(reduction, hubs[np.argsort(-_noise(logs))[:16]], allowed)]
     for size in (ROUGH_POOL // 2 << doublings for doublings in range(9)):
         variances = pool_variances(effective, gain, size / tried)
-        served = is_served(effective, variances)
+        served = is_served(effective * min(1, max(size, ROUGH_POOL) / tried), variances)
         # These draws shun noisy hubs, which are therefore more common than they seem.
         unserved = np.maximum(~served, (variances.sum(axis=0) / MOST_NOISE).clip(0, 1) ** 3)
         # What counts is the noise that is left after averaging over the hubs.
-        variance = _noise((logs * served).mean(axis=-1)) * (tried / size) ** SOBOL_RATE
+        variance = _noise((logs * served).mean(axis=-1)) * (tried / 4 / size) ** SOBOL_RATE
         count = max(FEWEST_REPLICATES, float(1.5 * variance / allowed))
         cost = count * size + unserved.mean() * 2 * fresh.cost
         choices.append(replace(fresh, pool=size, noise=gain, cost=cost))
     best = min(choices, key=lambda sizes: sizes.cost)
-    times = max(1, best.pool // tried)  # A smaller pilot would misjudge the pools.
-    best = replace(best, noise=best.noise * times ** (1 - SOBOL_RATE))
-    return replace(reduction, sizes=best, pilot_size=tried * times)
+    pilot_size = max(best.pool, ROUGH_POOL)  # A smaller pilot would misjudge the pools.
+    best = replace(best, noise=best.noise * (pilot_size / tried) ** (1 - SOBOL_RATE))
+    return replace(reduction, sizes=best, pilot_size=pilot_size)
 
 
 def _fresh(reduction: Reduction, hubs: Array, allowed: float) -> Sizes:
     """Enough fresh draws at these hubs, and the fewest rough ones that come close to them."""
     most, can_pool = MOST_NOISE / reduction.care, reduction.hierarchy.can_pool
-    size = max(FEWEST_DRAWS, reduction.sizes.fresh // 2 if reduction.sizes else 0)
+    size = max(FEWEST_DRAWS // 2, reduction.sizes.fresh // 2 if reduction.sizes else 0)
     enough = most * (2 if can_pool else 1)
     while True:
         twice = np.array([reduction.integrals(hubs, size) for _ in range(2)])
         noise = np.nan_to_num(np.nanmean(_noise(twice)), nan=0)
-        if noise < enough or size >= MOST_DRAWS:
+        if noise < enough * min(1, size / FEWEST_DRAWS) ** 2 or size >= MOST_DRAWS:
             break
         size = min(MOST_DRAWS, size << max(1, int(np.log2(noise / enough) / SOBOL_RATE + 0.5)))
     cost = size * max(FEWEST_PLANNED, 0.5 / allowed) * np.exp(min(1.5 * noise, 3))
