@@ -28,9 +28,14 @@ def _fill(value: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _softplus(x: Array) -> Array:
-    if np.max(x, initial=0) < 700:  # exp does not overflow, so the short form is exact.
-        return np.log1p(np.exp(x))
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    if np.max(x, initial=0) >= 700:  # exp overflows.
+        return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    # The log of the rounded sum, plus what rounding took. It is as exact as log1p, and quicker.
+    total = (small := np.exp(x)) + 1
+    small -= total - 1
+    small /= total
+    small += np.log(total)
+    return small
 
 
 def _log1mexp(x: Array) -> Array:

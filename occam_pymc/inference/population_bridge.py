@@ -27,6 +27,7 @@ from occam_pymc.inference.sampling.smc import drift
 
 KEPT_DRAWS = 4096
 REMEMBERED_DRAWS = 2**16
+LARGEST_PATCHED = 24  # Dimensions. With more, a patch's draws miss the gap that it was fitted to.
 LARGEST_NOISE = 6  # Up to 3 is usual. With far more, most of the mass is in unseen weights.
 
 
@@ -92,7 +93,7 @@ def final_proposal(
     is_awkward = len(population.particles) > effort.particles or refined.weight_variance > 1
     planned = effort.planned_draws(refined.weight_variance / aim**2)
     covering = PatchedProposal(refined.proposal)
-    if is_awkward:
+    if is_awkward and meter.target.dimension <= LARGEST_PATCHED:
         n_scouts = int(np.clip(planned / 50, effort.particles / 4, effort.particles / 2))
         covering = patch_gaps(meter, refined, n_scouts, planned, target_se, rng)
     return refined, covering, planned

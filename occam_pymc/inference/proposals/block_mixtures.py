@@ -6,6 +6,7 @@ stand-in is a mixture again, and the right one from the mouth of a funnel to its
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -127,6 +128,26 @@ class BlockMixtures:
     centre: Array
     sharpening: Array
 
+    @cached_property
+    def _log_peaks(self) -> Array:
+        return np.log(self.shares) + stacks.log_diagonal(stacks.cholesky(self.precisions))
+
+    @cached_property
+    def _ceilings(self) -> Array:
+        """Along an axis without curvature, a stand-in would rise for ever."""
+        return np.logaddexp.reduce(self._log_peaks + (self.means**2).sum(axis=0) / 2) + 2
+
+    def log_stand_ins(self, effects: Array) -> Array:
+        """The likelihoods up to a constant, at `(size, draws, blocks, points)`. No hub is shared."""
+        whitener = stacks.inverse_of_lower(self.cavity.factor)[:, :, None]
+        u = stacks.times(whitener, effects - self.cavity.mean[:, None])
+        parts = np.empty((len(self.shares), *u.shape[1:]))
+        for c, log_peak in enumerate(self._log_peaks):
+            gaps = u - self.means[:, c, None]
+            pulls = stacks.times(self.precisions[:, :, c, None], gaps)
+            parts[c] = log_peak + (u * u - gaps * pulls).sum(axis=0) / 2
+        return np.minimum(_log_sum(parts), self._ceilings)
+
     def given(self, mean: Array, factor: Array, shared: Array) -> Conditional:
         """The proposal for e, where the effects are `mean + factor @ e` and e ~ N(0, I)."""
         shift, scale = self.cavity.whitened(mean, factor)
@@ -140,15 +161,12 @@ class BlockMixtures:
         roots = stacks.cholesky(identity + curvatures)
         inverse_roots = stacks.inverse_of_lower(roots)
         white = stacks.times(inverse_roots, stacks.times(across, pulls + shift))
-        log_peaks = np.log(self.shares) + stacks.log_diagonal(stacks.cholesky(self.precisions))
         log_masses = (
-            log_peaks - stacks.log_diagonal(roots) + (white * white - gaps * pulls).sum(axis=0) / 2
+            self._log_peaks - stacks.log_diagonal(roots) + (white * white - gaps * pulls).sum(axis=0) / 2
         )
         shares = relative(log_masses, top := log_masses.max(axis=0))
         log_stand_ins = top + np.log(shares.sum(axis=0)) + (shift[:, 0] ** 2).sum(axis=0) / 2
-        # Along an axis without curvature, a stand-in would rise for ever.
-        ceilings = np.logaddexp.reduce(log_peaks + (self.means**2).sum(axis=0) / 2) + 2
-        log_stand_ins = np.minimum(log_stand_ins, ceilings)
+        log_stand_ins = np.minimum(log_stand_ins, self._ceilings)
         shares = (shares / shares.sum(axis=0) + LEAST_SHARE) / (1 + LEAST_SHARE * len(shares))
         means = stacks.times(stacks.transposed(inverse_roots), white)
         return Conditional(shares, means, roots, inverse_roots, log_stand_ins)

@@ -50,6 +50,18 @@ def paired_weights(h: Hierarchy, mixtures: BlockMixtures, hubs: Array, uniforms:
     return _weighed(h, hubs, group, *pair)[1]
 
 
+def stand_in_integrals(h: Hierarchy, mixtures: BlockMixtures, hubs: Array, uniforms: Array) -> Array:
+    """Log integrals up to a constant, without a look at the data."""
+    proposal = conditional(h, mixtures, hubs, group := h.group(hubs))
+    if h.is_normal:
+        return proposal.log_stand_ins
+    e, log_proposal = proposal.draw(uniforms, uniforms.shape[1])
+    log_priors, _ = h.log_priors(hubs, group.centre[:, None] + group.spread[:, None] * e)
+    effects = group.mean[:, None] + stacks.times(group.factor[:, :, None], e)
+    logs = log_priors + mixtures.log_stand_ins(effects) - log_proposal
+    return log_mean_exp(np.where(logs < np.inf, logs, -np.inf), 0) + np.log(group.spread).sum(0)
+
+
 def _weighed(
     h: Hierarchy, hubs: Array, group: Group, e: Array, log_proposal: Array
 ) -> tuple[Array, Array]:
@@ -107,10 +119,9 @@ class Pool:
 
     @cached_property
     def _features(self) -> Array:
-        d, (i, j) = self.u - self._centre, np.triu_indices(len(self.u))
-        rest = (self.log_weights - self._offsets).clip(-1e30)[None]
-        features = np.concatenate([d, d[i] * d[j], rest], dtype=np.float32, casting="same_kind")
-        return np.ascontiguousarray(np.moveaxis(features, 0, -1))
+        d, (i, j) = (self.u - self._centre).astype(np.float32), np.triu_indices(len(self.u))
+        rest = (self.log_weights - self._offsets).clip(-1e30)[None].astype(np.float32)
+        return np.concatenate([d, d[i] * d[j], rest]).swapaxes(0, 1)
 
     def _coefficients(self, group: Group) -> tuple[Array, Array]:
         """The group's log density is linear in the features, so one matrix product does all."""
@@ -123,7 +134,7 @@ class Pool:
         halves = np.where(i == j, -0.5, -1)[:, None, None]
         coefficients[len(shift) : -1] = halves * stacks.product(across, whitener)[i, j]
         constants = log_normal(white).sum(axis=0) - stacks.log_diagonal(root)
-        return coefficients.swapaxes(0, 1), constants + self._offsets
+        return np.moveaxis(coefficients, 0, -1), constants + self._offsets
 
     def integrals(self, group: Group, count: int) -> tuple[Array, Array]:
         """Log integrals for `count` hubs, and the effective number of draws behind each."""
@@ -131,21 +142,21 @@ class Pool:
         n, size = self.log_weights.shape
         effective, step = np.empty(logs.shape), max(1, ELEMENTS_IN_CACHE // (size * logs.shape[1]))
         for rows in (slice(start, start + step) for start in range(0, n, step)):
-            weights = self._features[rows] @ coefficients[rows]
-            weights -= (top := weights.max(axis=1))[:, None]
-            np.exp(weights.clip(-40, 0, out=weights), out=weights)  # Underflow is slow.
-            totals = np.ones(size, dtype=np.float32) @ weights
+            weights = coefficients[rows] @ self._features[rows]
+            weights -= (top := weights.max(axis=-1))[..., None]
+            np.exp(np.maximum(weights, -40, out=weights), out=weights)  # Underflow is slow.
+            totals = weights @ np.ones(size, dtype=np.float32)
             logs[rows] += top
             logs[rows] += np.log(totals / size)
-            effective[rows] = totals**2 / np.einsum("nmh,nmh->nh", weights, weights)
+            effective[rows] = totals**2 / np.vecdot(weights, weights)
         logs += _for_voids(self.log_weights.T)
         return np.broadcast_to(logs, (n, count)), np.broadcast_to(effective, (n, count))
 
     def effects(self, group: Group, count: int, rng: np.random.Generator) -> Array:
         """One draw of x for each block and each of `count` hubs."""
-        log_weights = self._features @ self._coefficients(group)[0]
-        chosen = weighted_choice(np.broadcast_to(log_weights, (*self.u.shape[1:], count)), 1, rng)
-        u = np.take_along_axis(self.u, chosen.swapaxes(0, 1), -1)
+        log_weights, (n, size) = self._coefficients(group)[0] @ self._features, self.u.shape[1:]
+        chosen = weighted_choice(np.broadcast_to(log_weights, (n, count, size)), 2, rng)
+        u = np.take_along_axis(self.u, chosen[None, ..., 0], -1)
         return self.cavity.mean + stacks.times(self.cavity.factor, u)
 
 

@@ -14,11 +14,11 @@ from occam_pymc.inference.proposals.block_mixtures import BlockMixtures
 from occam_pymc.inference.structure.block_integrals import (
     Pool,
     block_uniforms,
-    conditional,
     draw_pool,
     fresh_weights,
     log_integrals,
     paired_weights,
+    stand_in_integrals,
     weighted_choice,
 )
 from occam_pymc.inference.structure.hierarchy import Hierarchy, Normal, reference_of
@@ -68,15 +68,11 @@ class Reduction:
     _pools: list[Pool] = field(default_factory=list, init=False)
     _drawn: dict[bytes, Array] = field(default_factory=dict, init=False)
 
-    @property
-    def _reuses(self) -> bool:
-        return bool(self.sizes.pool) if self.sizes else self.hierarchy.can_pool
-
     @cached_property
     def meter(self) -> Meter:
         """The hubs' posterior. It counts their draws, and the whole model's meter its own."""
         h = self.hierarchy
-        cost = ROUGH_POOL * h.columns.size + (not self._reuses) * FEWEST_DRAWS * h.meter.target.cost
+        cost = ROUGH_POOL * h.columns.size + (not h.can_pool) * FEWEST_DRAWS * h.meter.target.cost
 
         def log_density(hubs: Array) -> tuple[Array, Array]:
             log_prior = h.prior.log_density(hubs)[0]
@@ -91,7 +87,7 @@ class Reduction:
         return Meter(replace(target, estimate=self._estimate), budget, on_stage=h.meter.on_stage)
 
     def new_pool(self, size: int) -> Pool | None:
-        if not self._reuses:
+        if not self.hierarchy.can_pool:
             return None
         h, mixtures = self.hierarchy, self.mixtures
         pool = draw_pool(h, mixtures, mixtures.cavity, self.reference, size, self.rng)
@@ -152,23 +148,27 @@ class Reduction:
         return logs
 
     def integrals(self, hubs: Array, size: int | None) -> Array:
-        """Each block's log integral, from `size` fresh draws or else the rough ones."""
-        h, sizes = self.hierarchy, self.sizes or Sizes(rough=2 if self.hierarchy.is_normal else 8)
+        """Each block's log integral, from `size` fresh draws or else roughly."""
         if size:
             return log_integrals(self._fresh(hubs, size)[1])
-        if sizes.rough:
-            arguments = h, self.mixtures, hubs, self._common_uniforms
-            is_pair = sizes.rough == 2
-            log_weights = paired_weights(*arguments) if is_pair else fresh_weights(*arguments)[1]
-            return log_integrals(log_weights) + sizes.offsets
-        group = h.group(hubs)
-        logs = conditional(h, self.mixtures, hubs, group).log_stand_ins + sizes.offsets
-        if self._pilot is None:
+        logs = self.unpooled_integrals(hubs)
+        if self._pilot is None or (self.sizes and self.sizes.rough):
             return logs
         # A pool that fails at these hubs still knows most blocks better than their stand-ins do.
-        pooled, effective = self._pilot.integrals(group, len(hubs))
+        pooled, effective = self._pilot.integrals(self.hierarchy.group(hubs), len(hubs))
         pooled = pooled + np.minimum(self._variances(effective, self.pilot_size), 1) / 2
         return logs + np.nan_to_num((pooled - logs) * (1 - FEWEST_DRAWS / 2 / effective).clip(0))
+
+    def unpooled_integrals(self, hubs: Array) -> Array:
+        """From the rough draws, or from the stand-ins."""
+        h = self.hierarchy
+        sizes = self.sizes or Sizes(rough=0 if not h.shared else 2 if h.is_normal else FEWEST_DRAWS)
+        arguments = h, self.mixtures, hubs, self._common_uniforms
+        if not sizes.rough:
+            return stand_in_integrals(*arguments) + sizes.offsets
+        is_pair = sizes.rough == 2
+        log_weights = paired_weights(*arguments) if is_pair else fresh_weights(*arguments)[1]
+        return log_integrals(log_weights) + sizes.offsets
 
     def _pooled(self, hubs: Array, pool: Pool | None) -> tuple[Array, Array]:
         """The pool's log integrals, and where they will not do. It must not judge that itself."""
@@ -218,7 +218,7 @@ class Reduction:
         chunks = self._chunks(order, max(16, ELEMENTS_AT_ONCE // (32 * h.columns.size)))
         for rows, pool in zip(chunks, cycle(self._pools), strict=False):
             group = h.group(hubs[rows])
-            is_fresh[rows] = pool.integrals(group, len(rows))[1].min(axis=0) < FEWEST_DRAWS
+            is_fresh[rows] = pool.integrals(group, len(rows))[1].min(axis=0) < FEWEST_DRAWS / 2
             z[..., rows] = h.offsets(hubs[rows], pool.effects(group, len(rows), rng))
         for row in np.flatnonzero(is_fresh):  # The bridge has made most of these draws.
             if (known := self._drawn.get(hubs[row].tobytes())) is not None:
@@ -251,7 +251,7 @@ def integrals_at(h: Hierarchy, draws: Array, rng: np.random.Generator) -> Array:
     hubs, z = h.split(draws)
     h = h.near(hubs, _moments(z[:, 0]))
     mixtures = adapt_blocks(h, hubs, mixtures_of(h, draws), rng)
-    sizes = Sizes(fresh=64, pool=16 * ROUGH_POOL * h.can_pool, noise=1.0)
+    sizes = Sizes(fresh=64, pool=16 * ROUGH_POOL, noise=1.0)
     return Reduction(h, mixtures, reference_of(hubs), rng, sizes=sizes).integrals_at(hubs, z)
 
 

@@ -8,6 +8,7 @@ from occam_pymc.arrays import Array, log_mean_exp
 from occam_pymc.inference.bridge import FEWEST_REPLICATES
 from occam_pymc.inference.effort import FEWEST_PLANNED
 from occam_pymc.inference.structure.block_integrals import Pool
+from occam_pymc.inference.structure.hierarchy import Group
 from occam_pymc.inference.structure.reduction import (
     FEWEST_DRAWS,
     MOST_NOISE,
@@ -34,14 +35,15 @@ def sized(reduction: Reduction, hubs: Array, allowed: float, pool: Pool | None =
 
 def _with_pools(reduction: Reduction, hubs: Array, allowed: float, pool: Pool) -> Reduction:
     group, tried = reduction.hierarchy.group(hubs), len(pool)
-    quarters = (pool[start : start + tried // 4] for start in range(0, tried, tried // 4))
-    logs = np.nan_to_num([quarter.integrals(group, len(hubs))[0] for quarter in quarters])
-    effective, whole = pool.tamed().integrals(group, len(hubs))[1], 4**-SOBOL_RATE
-    gain = reduction.care * whole * np.nanmedian(_noise(logs) / (1 / effective).sum(axis=0))
-    choices = [fresh := _fresh(reduction, hubs[np.argsort(-_noise(logs))[:16]], allowed)]
+    logs, tame = _quarters(pool, group, len(hubs)), pool.tamed()
+    # Fresh draws would meet the same outliers, so these do not count against a pool.
+    effective = tame.integrals(group, len(hubs))[1]
+    noises = _noise(_quarters(tame, group, len(hubs))) / 4**SOBOL_RATE
+    gain = reduction.care * np.nanmedian(noises / (1 / effective).sum(axis=0))
+    fresh, choices = _fresh(reduction, hubs[np.argsort(-_noise(logs))[:16]], allowed), []
     for size in (ROUGH_POOL // 2 << doublings for doublings in range(9)):
         variances = pool_variances(effective, gain, size / tried)
-        served = is_served(effective * min(1, max(size, ROUGH_POOL) / tried), variances)
+        served = is_served(effective * min(1, _pilot_size(size) / tried), variances)
         # These draws shun noisy hubs, which are therefore more common than they seem.
         unserved = np.maximum(~served, (variances.sum(axis=0) / MOST_NOISE).clip(0, 1) ** 3)
         # What counts is the noise that is left after averaging over the hubs.
@@ -50,9 +52,20 @@ def _with_pools(reduction: Reduction, hubs: Array, allowed: float, pool: Pool) -
         cost = count * size + unserved.mean() * 2 * fresh.cost
         choices.append(replace(fresh, pool=size, noise=gain, cost=cost))
     best = min(choices, key=lambda sizes: sizes.cost)
-    pilot_size = max(best.pool, ROUGH_POOL)  # A smaller pilot would misjudge the pools.
+    pilot_size = _pilot_size(best.pool)
     best = replace(best, noise=best.noise * (pilot_size / tried) ** (1 - SOBOL_RATE))
     return replace(reduction, sizes=best, pilot_size=pilot_size)
+
+
+def _quarters(pool: Pool, group: Group, count: int) -> Array:
+    step = len(pool) // 4
+    parts = (pool[start : start + step] for start in range(0, len(pool), step))
+    return np.nan_to_num([part.integrals(group, count)[0] for part in parts])
+
+
+def _pilot_size(pool_size: int) -> int:
+    """A smaller pilot would misjudge the pools, and a larger one slows every draw of the hubs."""
+    return max(int(np.clip(pool_size, ROUGH_POOL, 2 * ROUGH_POOL)), pool_size // 4)
 
 
 def _fresh(reduction: Reduction, hubs: Array, allowed: float) -> Sizes:
@@ -68,12 +81,12 @@ def _fresh(reduction: Reduction, hubs: Array, allowed: float) -> Sizes:
         size = min(MOST_DRAWS, size << max(1, int(np.log2(noise / enough) / SOBOL_RATE + 0.5)))
     cost = size * max(FEWEST_PLANNED, 0.5 / allowed) * np.exp(min(1.5 * noise, 3))
     exact = log_mean_exp(twice, axis=0)
-    # Stand-ins know only normal groups, and there they decide little.
-    for rough in (0,) * can_pool + (2, max(FEWEST_DRAWS, size // 2), size):
-        sizes = Sizes(size, 0, 0.0, cost, rough)
-        gaps = exact - replace(reduction, sizes=sizes).integrals(hubs, None)
+    # Stand-ins know nothing of shared hubs. Beside a pool they decide little.
+    for rough in (0,) * (not reduction.hierarchy.shared) + (2, max(FEWEST_DRAWS, size // 2), size):
+        sizes = Sizes(size, cost=cost, rough=rough)
+        gaps = exact - replace(reduction, sizes=sizes).unpooled_integrals(hubs)
         gaps = gaps[:, np.isfinite(exact).all(axis=0)]
-        if gaps.sum(axis=0).var() < noise / 2 + most * (1 if rough else 8):
+        if gaps.sum(axis=0).var() < noise / 2 + most * (8 if can_pool and not rough else 1):
             break
     return replace(sizes, offsets=np.nan_to_num(gaps.mean(axis=1, keepdims=True), posinf=0))
 
