@@ -35,16 +35,19 @@ from occam_pymc.batching.rules import (
     core_of,
     is_foreign,
     part_of,
+    pytensor_lock,
     spread,
     with_inner_operations,
 )
 from occam_pymc.batching.structure import Structure, read_structure
+from occam_pymc.threads import in_order
 
 CACHED_STRUCTURES = 256
 ELEMENTS_IN_CACHE = 2**15  # Arrays of this size stay in the processor's cache.
 ELEMENTS_IN_MEMORY = 2**21
 SHORTEST_INNER_LOOP = 64
 MAX_SPLITS = 8  # A batch that still falls apart after this many goes point by point.
+SHARED_ELEMENTS = 2000
 SMALL_BATCH = 16
 CHECKED_POINTS = 6
 ALWAYS_CHECKED = 20
@@ -65,8 +68,9 @@ class _Compiled:
         self._selections: dict[tuple[int, ...], _Selection] = {}
 
     def select(self, chosen: tuple[int, ...]) -> _Selection:
-        if chosen not in self._selections:
-            self._selections[chosen] = _Selection(self, chosen)
+        with pytensor_lock:
+            if chosen not in self._selections:
+                self._selections[chosen] = _Selection(self, chosen)
         return self._selections[chosen]
 
 
@@ -151,10 +155,17 @@ class BatchedFunction:
     def chunks(self, inputs: Sequence[Any], count: int) -> Iterator[list[Array]]:
         """Yield the outputs for one part of the batch after another."""
         start = 0
-        while start < count:
+        while start < count and not self._can_share():
             stop = min(count, start + self._chunk_size())
             yield self._checked([part_of(x, slice(start, stop)) for x in inputs], stop - start)
             start = stop
+        size = self._chunk_size()
+        sizes = [min(size, count - first) for first in range(start, count, size)]
+        parts = [[x[..., a : a + size] for x in inputs] for a in range(start, count, size)]
+        tasks = list(zip(parts, sizes, strict=True))
+        answers = in_order(lambda task: self._evaluate(*task), tasks)
+        for task, outputs in zip(tasks, answers, strict=True):
+            yield self._checked(*task, outputs)
 
     def __call__(self, inputs: Sequence[Any], count: int) -> list[Array]:
         return _joined(list(self.chunks(inputs, count)))
@@ -187,9 +198,17 @@ class BatchedFunction:
             return 1
         return max(SHORTEST_INNER_LOOP, ELEMENTS_IN_CACHE // elements)
 
-    def _checked(self, inputs: Sequence[Any], count: int) -> list[Array]:
+    def _can_share(self) -> bool:
+        """Whether threads are safe, and gain: a user's code or a small array holds the GIL."""
+        if self.calls_user_code or self.is_random or self.unbatched or not self.is_faithful:
+            return False
+        return (self._run.elements_per_point or 0) > SHARED_ELEMENTS
+
+    def _checked(
+        self, inputs: Sequence[Any], count: int, outputs: list[Array] | None = None
+    ) -> list[Array]:
         if self.is_faithful and not self.unbatched:
-            outputs, selection = self._evaluate(inputs, count), self._selection
+            outputs, selection = outputs or self._evaluate(inputs, count), self._selection
             kinds = {(k, count > SMALL_BATCH) for k in selection.chosen}
             if not (selection.is_random or kinds <= selection.compiled.checked):
                 self._check(inputs, outputs, CHECKED_POINTS if count > SMALL_BATCH else 1)
@@ -202,7 +221,7 @@ class BatchedFunction:
         """The points range from the highest sum of the outputs, where mass is, to the lowest."""
         n_checked = min(n_checked, 1 + CHECKED_ELEMENTS // (self._run.elements_per_point or 1))
         data, selection = list(self._data.values()), self._selection
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        with pytensor_lock, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             points = [0]
             if n_checked > 1 and outputs:
                 sums = sum(np.real(x).sum(axis=tuple(range(x.ndim - 1))) * 1.0 for x in outputs)

@@ -138,10 +138,11 @@ class Run:
         self.elements_per_point: int | None = None  # In its largest array.
 
     def __call__(self, *varying: Any, count: int = 1) -> list[Any]:
+        is_first = self.elements_per_point is None  # Read first: another thread may end that run.
         program, values = self._program, list(self._values)
         for slot, value in zip(program._varying_inputs, varying, strict=True):
             values[slot] = value
-        if self.elements_per_point is None:
+        if is_first:
             self._first_run(values, count)
         else:
             for kernel, reads, writes, frees in program._later_steps:

@@ -4,6 +4,7 @@ A rule gets the node and which of its inputs are batched, and returns a function
 it does not cover the case. Whatever no rule covers runs point by point, in PyTensor's own code.
 """
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -134,6 +135,9 @@ def spread(values: Sequence[Any], batched: Flags, count: int) -> list[Array]:
     ]
 
 
+pytensor_lock = threading.RLock()  # Its rewrites and operations may keep state between calls.
+
+
 def plain(node: Apply) -> Kernel:
     """PyTensor's own code for one point."""
     is_tensor = [isinstance(variable.type, DenseTensorType) for variable in node.inputs]
@@ -141,7 +145,8 @@ def plain(node: Apply) -> Kernel:
     def perform(*values: Any) -> Any:
         storage: list[list[Any]] = [[None] for _ in node.outputs]
         arguments = [np.asarray(v) if t else v for v, t in zip(values, is_tensor, strict=True)]
-        node.op.perform(node, arguments, storage)
+        with pytensor_lock:
+            node.op.perform(node, arguments, storage)
         return storage[0][0] if len(storage) == 1 else [cell[0] for cell in storage]
 
     return perform

@@ -23,6 +23,7 @@ from occam_pymc.evidences.progress import progress_bar
 from occam_pymc.options import Seed, derived_seed, read_options, resolve_seed
 from occam_pymc.presentable import Presentable
 from occam_pymc.reading import CompiledModel
+from occam_pymc.threads import using_cores
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDDataLOOKFold
@@ -88,6 +89,7 @@ def cross_validate(
     by: Any = None,
     held_out: Any = None,
     forward: bool = False,
+    cores: int | None = None,
     random_seed: Seed = None,
     **options: Any,
 ) -> CrossValidation:
@@ -107,6 +109,8 @@ def cross_validate(
     forward : bool, default False
         Cut the observations, or the sorted labels of `by`, into `folds` + 1 blocks, and predict
         each from those before it.
+    cores : int, optional
+        As in `evidence`.
     random_seed : int or Generator, optional
         It fixes the folds and the fits.
     **options
@@ -142,11 +146,13 @@ def cross_validate(
     else:
         plan = hold_out(labels, held_out)
 
-    scores = {}
+    scores, groups = {}, None if by is None else labels
     for name, model in members.items():
-        with progress_bar(model.label, settings) as bar:
+        with progress_bar(model.label, settings) as bar, using_cores(cores):
             own_seed = derived_seed(seed, name)
-            scores[name] = score_folds(model, rows[name], plan, settings, own_seed, bar.update)
+            scores[name] = score_folds(
+                model, rows[name], plan, groups, settings, own_seed, bar.update
+            )
     messages = [f"{name}: {text}" for name, s in scores.items() for text in s.doubts + s.cautions]
     arguments.warn(messages)
     if not forward and any(v.uses_history for d in data.values() for v in d.variables):

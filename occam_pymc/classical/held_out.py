@@ -7,14 +7,13 @@ import numpy as np
 
 from occam_pymc.arrays import Array, log_mean_exp
 from occam_pymc.classical.folds import Folds
+from occam_pymc.classical.new_groups import FEWEST_EFFECTIVE, RUNS, reweighted_folds
 from occam_pymc.evidences.fitting import Fit, fit_model, one_thread
 from occam_pymc.options import Options, derived_seed
 from occam_pymc.reading import CompiledModel
 from occam_pymc.reading.masking import given_only
 
 ELEMENTS_AT_ONCE = 2**21
-RUNS = 32
-FEWEST_EFFECTIVE = 20
 
 
 @dataclass(frozen=True)
@@ -51,13 +50,15 @@ def score_folds(
     model: CompiledModel,
     rows: Array,
     folds: Folds,
+    labels: Array | None,
     options: Options,
     seed: int,
     report: Callable[[int], None],
 ) -> Scores:
     """Fit each fold afresh: its posterior can have modes that the full one lacks.
 
-    `rows` gives the pointwise term of each observation.
+    `rows` gives the pointwise term of each observation. Folds of whole participants, which `labels`
+    names, need no fit where weights will do.
     """
     count = len(folds.names)
     whole = informed = fit_model(model, options, seed, report)
@@ -67,8 +68,18 @@ def score_folds(
     # Folds share fits, so errors are collected by fit: one row for each fold, then the whole.
     runs, (tilts, signs) = np.zeros((count + 1, RUNS)), np.zeros((2, count + 1))
     errors = np.full(count + 1, whole.result.estimate.se)
+    reweighted, joint_runs = {}, np.zeros(RUNS)
+    if labels is not None and not folds.forward:
+        with one_thread(), np.errstate(all="ignore"):
+            rng = np.random.default_rng(derived_seed(seed, "weights"))
+            reweighted = reweighted_folds(whole, rows, labels, folds.codes, rng, report)
     for fold in reversed(range(count)):  # Going forward, one fold's fit informs the one before.
         kept, held = np.zeros(n_terms, dtype=bool), folds.codes == fold
+        if known := reweighted.get(fold):
+            elpd[held], joint[fold], lppd = known.elpd, known.joint, lppd + known.lppd.sum()
+            runs[count] += known.runs[0]
+            joint_runs += known.runs[1]
+            continue
         kept[rows[folds.training(fold)]] = True
         masked = given_only(model, kept, whole.points[0])
         blind = fit_model(masked, options, derived_seed(seed, "fold", fold), report)
@@ -94,7 +105,7 @@ def score_folds(
             "low. Use more folds, or read elpd_joint."
         )
     se = float(np.sqrt(RUNS * runs.var(axis=1, ddof=1).sum() + np.sum((tilts * errors) ** 2)))
-    joint_se = float(np.linalg.norm(signs * errors))
+    joint_se = float(np.sqrt(np.sum((signs * errors) ** 2) + RUNS * joint_runs.var(ddof=1)))
     return Scores(elpd, se, float(lppd), joint, joint_se, len(whole.points), doubts, cautions)
 
 

@@ -25,6 +25,7 @@ from occam_pymc.evidences.progress import progress_bar
 from occam_pymc.options import Seed, derived_seed, read_options, resolve_seed
 from occam_pymc.presentable import Presentable
 from occam_pymc.private_names import LOO, WAIC
+from occam_pymc.threads import using_cores
 
 type Probabilities = Mapping[str, float] | Sequence[float] | None
 
@@ -126,6 +127,7 @@ def compare(
     *,
     prior_probabilities: Probabilities = None,
     loo_by: Any = None,
+    cores: int | None = None,
     random_seed: Seed = None,
     **options: Any,
 ) -> Comparison:
@@ -140,6 +142,8 @@ def compare(
     loo_by : str, array or dict, optional
         Leave out groups of observations, such as participants. Give the name of a dim or of a
         `pm.Data`, an array of labels, or a dict of these by observed variable.
+    cores : int, optional
+        As in `evidence`.
     random_seed : int or Generator, optional
         Each model's own seed comes from this one and its name.
     **options
@@ -166,10 +170,11 @@ def compare(
     evidences = {}
     for name, member in members.items():
         if not isinstance(member, Evidence):
-            member = evidence_of(member, settings, derived_seed(seed, name))
+            with using_cores(cores):
+                member = evidence_of(member, settings, derived_seed(seed, name))
             announce(member, f"Model {name!r}")
         evidences[name] = member
-    with progress_bar("LOO", settings) as bar:
+    with progress_bar("LOO", settings) as bar, using_cores(cores):
         return Comparison(evidences, priors, seed, predict(evidences, labels, bar.update))
 
 

@@ -24,6 +24,7 @@ from occam_pymc.presentable import Presentable
 from occam_pymc.reading import CompiledModel, compile_model
 from occam_pymc.reading.normalisation import improper_fingerprint
 from occam_pymc.reading.variables import computable, evaluate_at
+from occam_pymc.threads import using_cores
 
 FEW_DRAWS = 1000  # A fit on large data keeps about this many, and others keep more.
 
@@ -102,6 +103,7 @@ def evidence(
     potentials: Mapping[str, str] | None = None,
     improper: Collection[str] = (),
     store_all: bool = False,
+    cores: int | None = None,
     random_seed: Seed = None,
     progressbar: bool = True,
 ) -> Evidence:
@@ -128,6 +130,8 @@ def evidence(
         Variables with an improper prior that every compared model shares.
     store_all : bool, default False
         Keep the pointwise log likelihood and Deterministics even above 128 MB each.
+    cores : int, optional
+        The number of threads that a long run on large data may use. By default, all cores.
     random_seed : int or Generator, optional
     progressbar : bool, default True
         Show progress once the work has taken two seconds.
@@ -147,7 +151,8 @@ def evidence(
     compiled = compile_model(model, "The model", options.potentials, options.improper)
     if idata is None:
         check_room_to_store(compiled, options)
-    result = evidence_of(compiled, options, seed, idata)
+    with using_cores(cores):
+        result = evidence_of(compiled, options, seed, idata)
     announce(result, compiled.label)
     return result
 

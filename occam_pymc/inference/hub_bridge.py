@@ -122,7 +122,9 @@ def _precise(reduction: Reduction, hubs: Array, target_se: float) -> tuple[Reduc
         masses = scouts.masses(mixtures, GAP)
         if masses.max(axis=1).sum() < target_se / 10:
             break
-        mixtures, pool = polish_blocks(h, hubs, scouts.patched(mixtures, masses), allowed, rng, True)
+        mixtures, pool = polish_blocks(
+            h, hubs, scouts.patched(mixtures, masses), allowed, rng, True
+        )
     return sized(replace(reduction, mixtures=mixtures), hubs, allowed, pool), scouts
 
 

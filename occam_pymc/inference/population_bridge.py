@@ -91,6 +91,8 @@ def final_proposal(
     refined = refine(meter, population, proposal, aim, effort.proposal_draws, rng, effort.rounds)
     # A population that had to grow marks a shape that a mixture follows badly.
     is_awkward = len(population.particles) > effort.particles or refined.weight_variance > 1
+    # The hubs' population came from the proposal itself, so only scouts can show what it lacks.
+    is_awkward |= meter.target.estimate is not None
     planned = effort.planned_draws(refined.weight_variance / aim**2)
     covering = PatchedProposal(refined.proposal)
     if is_awkward and meter.target.dimension <= LARGEST_PATCHED:

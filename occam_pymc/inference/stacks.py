@@ -11,7 +11,9 @@ from occam_pymc.arrays import Array
 def times(matrices: Array, vectors: Array) -> Array:
     if matrices.shape[-1] == 1 and len(vectors) > 2 and matrices.ndim == vectors.ndim + 1 > 3:
         # One matrix for a whole row of vectors is a case for BLAS.
-        rows = np.empty((len(matrices), *np.broadcast_shapes(matrices.shape[2:], vectors.shape[1:])))
+        rows = np.empty(
+            (len(matrices), *np.broadcast_shapes(matrices.shape[2:], vectors.shape[1:]))
+        )
         return np.matmul(matrices[..., 0], vectors, rows, axes=[(0, 1), (0, -1), (0, -1)])
     return np.einsum("ij...,j...->i...", matrices, vectors)
 

@@ -20,8 +20,8 @@ from occam_pymc.options import Seed, read_options, resolve_seed
 from occam_pymc.studies.checkpoints import Checkpoint, Location
 from occam_pymc.studies.limits import check_room_for_draws
 from occam_pymc.studies.results import SIGNS, Study
-from occam_pymc.studies.runner import check_cores
 from occam_pymc.studies.scoring import BLANK_ROW, PREDICTIVE, Job, Scored, Settings, Unit
+from occam_pymc.threads import check_cores
 
 
 class Conduct[Result: Study]:

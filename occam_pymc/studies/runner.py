@@ -5,7 +5,6 @@ import time
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from functools import cached_property, lru_cache
-from numbers import Integral
 from typing import Any
 
 import cloudpickle
@@ -19,12 +18,6 @@ TRIAL_SECONDS = 1.5
 
 # PyTensor's settings and the compile cache belong to the process, and Dask workers have threads.
 _one_at_a_time = threading.RLock()
-
-
-def check_cores(cores: int | None) -> None:
-    is_count = isinstance(cores, Integral) and not isinstance(cores, bool) and cores > 0
-    if cores is not None and not is_count:
-        raise ValueError(f"cores is {cores!r}. Pass a number from 1 up, or None for all cores.")
 
 
 class Runner[Job]:

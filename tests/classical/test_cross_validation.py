@@ -8,11 +8,12 @@ from scipy import special, stats
 
 import occam_models as om
 import occam_pymc as oc
+from occam_pymc.classical import held_out
 from occam_pymc.classical.folds import split
 from tests.classical.linear import Linear, line, quadratic_data
 
 
-def assert_exact(result, name, data, forward=False):
+def assert_exact(result, name, data, forward=False, largest_se=0.3):
     """Both scores equal the closed forms, on the folds that the result reports."""
     index, everything = result.pointwise.index.to_frame(index=False), np.arange(len(data.y))
     pointwise = joint = 0.0
@@ -22,7 +23,7 @@ def assert_exact(result, name, data, forward=False):
         joint += data.log_predictive(held, training)
     row = result.table.loc[name]
     assert row["reliable"]
-    assert row["mc_se"] < 0.3
+    assert row["mc_se"] < largest_se
     assert row["elpd"] == pytest.approx(pointwise, abs=4 * row["mc_se"])
     assert row["elpd_joint"] == pytest.approx(joint, abs=4 * row["joint_mc_se"])
 
@@ -66,6 +67,70 @@ def test_a_held_out_participant_is_predicted_from_the_population():
     assert list(result.folds.index) == ["ann", "bo", "cy"]
     design = np.c_[np.ones(6), np.repeat(np.eye(3), 2, axis=0)]
     assert_exact(result, "model", Linear(design, y.ravel(), 0.5, 1.0))
+
+
+def participants(n, trials, last=0.0):
+    rng = np.random.default_rng(n)
+    y = rng.normal(rng.normal(0.5, 1, (n, 1)), 0.5, (n, trials))
+    y[-1] += last
+    return y, np.repeat(np.eye(n), trials, axis=0)
+
+
+def fits_in(monkeypatch):
+    fits, fit_model = [], held_out.fit_model
+    monkeypatch.setattr(held_out, "fit_model", lambda *a: fits.append(a) or fit_model(*a))
+    return fits
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+@pytest.mark.parametrize("options", [{}, {"held_out": [3, 29]}], ids=str)
+def test_folds_of_many_participants_are_exact_without_a_fit_of_their_own(
+    options, is_shared, monkeypatch
+):
+    (y, members), fits = participants(30, 4, last=2.5), fits_in(monkeypatch)
+    trend = np.linspace(-1, 1, 4) * is_shared
+    with pm.Model(coords={"who": range(30), "trial": range(4)}) as model:
+        means = pm.Normal("own", pm.Normal("mu"), dims="who")[:, None]
+        means = means + pm.Normal("slope") * trend if is_shared else means
+        pm.Normal("y", means, 0.5, observed=y, dims=("who", "trial"))
+    result = oc.cross_validate(model, by="who", random_seed=1, **options)
+    design = np.c_[np.ones(y.size), members, np.tile(trend, 30)]
+    assert_exact(result, "model", Linear(design, y.ravel(), 0.5, 1.0), largest_se=0.6)
+    assert len(fits) <= 3
+
+
+def test_new_participants_of_a_beta_group_are_predicted_as_by_quadrature(monkeypatch):
+    rng, fits = np.random.default_rng(0), fits_in(monkeypatch)
+    y = rng.binomial(1, rng.beta(3, 2, (20, 1)), (20, 10))
+    with pm.Model(coords={"who": range(20), "trial": range(10)}) as model:
+        mean = pm.Uniform("mean")
+        rate = pm.Beta("rate", 5 * mean, 5 * (1 - mean), dims="who")
+        pm.Bernoulli("y", rate[:, None], observed=y, dims=("who", "trial"))
+    result = oc.cross_validate(model, by="who", random_seed=1)
+    grid, hits = np.linspace(0.001, 0.999, 999), y.sum(axis=1, keepdims=True)
+    a, b = 5 * grid, 5 * (1 - grid)
+    logs = special.betaln(a + hits, b + 10 - hits) - special.betaln(a, b)
+    blind = special.softmax(logs.sum(axis=0) - logs, axis=1)
+    row, means = result.table.loc["model"], (blind @ grid)[:, None]
+    assert row["elpd"] == pytest.approx(
+        stats.bernoulli.logpmf(y, means).sum(), abs=4 * row["mc_se"]
+    )
+    joint = special.logsumexp(logs, b=blind, axis=1).sum()
+    assert row["elpd_joint"] == pytest.approx(joint, abs=4 * row["joint_mc_se"])
+    assert row["mc_se"] < 0.3
+    assert len(fits) == 1
+
+
+def test_a_participant_who_alone_moves_the_group_gets_a_fit(monkeypatch):
+    (y, members), fits = participants(12, 4, last=40), fits_in(monkeypatch)
+    with pm.Model(coords={"who": range(12), "trial": range(4)}) as model:
+        own = pm.Normal("own", pm.Normal("mu"), dims="who")
+        pm.Normal("y", own[:, None], 0.5, observed=y, dims=("who", "trial"))
+    result = oc.cross_validate(model, by="who", held_out=[11], random_seed=1)
+    exact = Linear(np.c_[np.ones(y.size), members], y.ravel(), 0.5, 1.0)
+    row, joint = result.table.loc["model"], exact.log_predictive(np.arange(44, 48), np.arange(44))
+    assert row["elpd_joint"] == pytest.approx(joint, abs=4 * row["joint_mc_se"])
+    assert len(fits) == 2
 
 
 def test_empty_cells_are_not_scored_and_transposed_models_share_their_folds():

@@ -2,6 +2,7 @@
 
 import re
 from functools import partialmethod
+from threading import get_ident
 
 import arviz as az
 import numpy as np
@@ -12,11 +13,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import occam_pymc as oc
+from occam_pymc import threads
+from occam_pymc.batching.program import Run
 from occam_pymc.evidences import progress
 from occam_pymc.inference import stacks
 from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.plan import estimate
+from occam_pymc.inference.proposals.block_adaptation import adapt_blocks
 from occam_pymc.inference.proposals.block_mixtures import Cavity, fit_block_mixtures
+from occam_pymc.inference.structure.centring import centring_for
 from occam_pymc.inference.structure.hierarchy import find_hierarchy
 from occam_pymc.reading import compile_model
 from occam_pymc.reading.protocol import Target
@@ -170,16 +175,48 @@ def test_stacked_factors_and_inverses_are_numpys(seed, size):
     np.testing.assert_allclose(inverse, np.linalg.inv(expected), atol=1e-7)
 
 
-@given(st.integers(0, 2**32 - 1), st.floats(1e-6, 2))
-def test_a_blocks_proposal_draws_from_the_density_that_it_reports(seed, spread):
+@given(st.integers(0, 2**32 - 1), st.floats(1e-6, 2), st.sampled_from([4, 8, 256]))
+def test_a_blocks_weights_are_unbiased_for_nets_of_any_size(seed, spread, size):
     rng = np.random.default_rng(seed)
     u = rng.normal(rng.choice([-0.7, 0.7], (1, 1, 400)), 0.3)
     cavity = Cavity(np.zeros((1, 1, 1)), np.ones((1, 1, 1, 1)))
     mixtures = fit_block_mixtures(cavity, u, np.empty((400, 0)), np.ones((1, 400)), 4)
     proposal = mixtures.given(cavity.mean + 0.2, spread * cavity.factor, np.empty((1, 0)))
-    draws = proposal.draw(stats.qmc.Sobol(2, rng=rng).random(2**14).T[..., None, None])
-    ratios = stats.norm.pdf(draws[0]) / np.exp(proposal.log_density(draws))
-    assert ratios.mean() == pytest.approx(1, abs=0.03)
+    uniforms = stats.qmc.Sobol(2, rng=rng).random(2**14).T[..., None, None]
+    draws, log_proposal = proposal.draw(uniforms, size)
+    assert np.exp(stats.norm.logpdf(draws[0]) - log_proposal).mean() == pytest.approx(1, abs=0.03)
+
+
+def test_the_means_of_three_participants_are_standard_normal_once_centred():
+    y, rng = np.array([[0.3, -1.2], [0.9, -0.4], [-0.5, 0.1]]), np.random.default_rng(0)
+    with pm.Model() as model:
+        x = pm.MvNormal("x", pm.Normal("mu", 0, 100, shape=2), chol=factor(), shape=(3, 2))
+        pm.Normal("y", x, 0.05, observed=y)
+    h = hierarchy_of(model)
+    hubs = h.prior.draw_prior(4000, rng)
+    roots = np.moveaxis(h.group(hubs).factor[:, :, 0], -1, 0)
+    roots = np.linalg.cholesky((roots @ roots.mT + 0.05**2 * np.eye(2)) / 3)
+    hubs[:, :2] = y.mean(axis=0) + (roots @ rng.standard_normal((4000, 2, 1)))[..., 0]
+    with np.errstate(all="ignore"):
+        mixtures = adapt_blocks(h, hubs, adapt_blocks(h, hubs, None, rng), rng)
+    centring = centring_for(h, mixtures, hubs, rng)
+    centred, log_jacobian = centring.mapped(hubs, to_hubs=False)
+    np.testing.assert_allclose(np.cov(centred[:, :2].T), np.eye(2), atol=0.1)
+    np.testing.assert_allclose(log_jacobian, np.linalg.slogdet(roots)[1], atol=0.3)
+    np.testing.assert_allclose(centring.mapped(centred, to_hubs=True)[0], hubs, atol=1e-9)
+
+
+def test_the_number_of_cores_does_not_change_the_result(monkeypatch):
+    monkeypatch.setattr(threads, "SECONDS_BEFORE_THREADS", 0)
+    seen, run = set(), Run.__call__
+    monkeypatch.setattr(Run, "__call__", lambda *a, **k: seen.add(get_ident()) or run(*a, **k))
+    model = learning.q_learning_model()
+    alone = oc.evidence(model, random_seed=0, cores=1)
+    assert len(seen) == 1
+    shared = oc.evidence(model, random_seed=0, cores=3)
+    assert len(seen) > 2
+    assert (shared.log_evidence, shared.se) == (alone.log_evidence, alone.se)
+    np.testing.assert_array_equal(shared.idata["posterior"]["x"], alone.idata["posterior"]["x"])
 
 
 def test_the_fastest_responses_belong_to_their_participants_though_they_lie_on_a_floor():

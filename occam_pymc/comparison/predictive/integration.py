@@ -16,7 +16,7 @@ from occam_pymc.comparison.predictive.cells import with_normal_cells
 from occam_pymc.evidences.fitting import Fit
 from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.structure.blocks import MAX_HUBS, blocks_given, terms_at
-from occam_pymc.inference.structure.hierarchy import read_hierarchy
+from occam_pymc.inference.structure.hierarchy import Hierarchy, read_hierarchy
 from occam_pymc.inference.structure.reduction import integrals_at
 from occam_pymc.reading.terms import is_imputed
 
@@ -37,6 +37,9 @@ class Integrated:
     columns: list[int]  # The coordinates that were integrated out.
     log_likelihood: Array
     independent: Array
+    points: Array
+    hierarchy: Hierarchy
+    owned: sparse.csr_array  # Which of its blocks each of the rows has.
 
 
 def has_missing_parameters(fit: Fit) -> bool:
@@ -85,8 +88,11 @@ def integrate_own_parameters(
     parts = np.array_split(points, 1 + len(points) * meter.target.cost // 2**21)
     rest = np.hstack([terms_at(meter, part)[outside] for part in parts])
     integrals[:, 0] -= rest.sum(axis=0)  # A hierarchy counts these terms with its first block.
-    scores = (owned[rows] @ values + groups[rows][:, outside] @ rest for values in integrals)
-    return Integrated(rows, np.flatnonzero(is_own).tolist(), *scores)
+    including, independent = (
+        owned[rows] @ values + groups[rows][:, outside] @ rest for values in integrals
+    )
+    columns = np.flatnonzero(is_own).tolist()
+    return Integrated(rows, columns, including, independent, points, hierarchy, owned[rows])
 
 
 def _own_terms(fit: Fit, shape: tuple[int, int]) -> sparse.csr_array:

@@ -18,7 +18,6 @@ USUAL_VARIANCE = 0.4  # Of a block's weights. Most of it is defensive, and no fi
 RESIGNATION = 1.3  # Each round accepts this much more, since what is left is ever harder to remove.
 OUTLIER = 30  # A weight, over the mean, that marks an arm which the mixture misses.
 MOST_COMPONENTS = 10
-DEBUG = __import__("os").environ.get("D")
 
 
 def cavity_of(h: Hierarchy, hubs: Array) -> Cavity:
@@ -108,12 +107,13 @@ def polish_blocks(
         shared, groups = np.r_[at, shared[: 3 * size]], None
         if is_patched or len(mixtures.shares) > COMPONENTS:
             effects = cavity.mean + stacks.times(cavity.factor, u)
-            groups = mixtures.memberships(mixtures.cavity.whitened(effects, cavity.factor)[0], shared)
+            groups = mixtures.memberships(
+                mixtures.cavity.whitened(effects, cavity.factor)[0], shared
+            )
         mixtures = fit_block_mixtures(cavity, u, shared, weights, COMPONENTS, groups)
         # A round that met no outlier may have been luck.
         variances = np.exp(2 * log_weights).mean(axis=1) - 1
         excess, work = max(excess / 4, (variances - accepted).clip(0).sum()), work + size
-        print("   polish", size, len(mixtures.shares), round(excess,1), variances.sum().round(1)) if DEBUG else 0
         if excess / allowed < 2 * work and round_ >= is_patched:
             break
         if log_weights.max() > np.log(OUTLIER) and len(mixtures.shares) < MOST_COMPONENTS:

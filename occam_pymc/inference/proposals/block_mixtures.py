@@ -50,6 +50,7 @@ class Conditional:
     roots: Array
     inverse_roots: Array
     log_stand_ins: Array
+    group_share: float = GROUP_SHARE
 
     def draw(self, uniforms: Array, size: int) -> tuple[Array, Array]:
         """From nets of `size` among `(effects + 1, draws, blocks, points)` uniforms.
@@ -58,11 +59,11 @@ class Conditional:
         place to the normal or the defensive parts, whichever is denser there, so a defensive draw
         adds no noise where the fit is good. That is the power heuristic of Veach & Guibas (1995).
         """
-        choice, p, nominal = uniforms[0], uniforms[1:], GROUP_SHARE + HEAVY_SHARE
+        choice, p, nominal = uniforms[0], uniforms[1:], self.group_share + HEAVY_SHARE
         edge = max(1, int(nominal * size)) / size
         is_heavy = choice < edge
         standard = np.where(is_heavy, (2 * p - 1) / np.sqrt(2 * p * (1 - p)), ndtri(p))
-        among_heavy = (choice * nominal / edge - GROUP_SHARE) / HEAVY_SHARE
+        among_heavy = (choice * nominal / edge - self.group_share) / HEAVY_SHARE
         choice = np.where(is_heavy, among_heavy, (choice - edge) / (1 - edge))
         draws = standard
         for c, least in enumerate(self.shares.cumsum(axis=0) - self.shares):
@@ -84,17 +85,17 @@ class Conditional:
         sides = [np.take_along_axis(self.means + side * offsets, chosen, 1) for side in (1, -1)]
         draws = np.concatenate(sides, axis=1)
         log_densities = np.logaddexp.reduce(self.log_parts(draws)[:-1, 0])
-        return draws, log_densities - np.log(1 - GROUP_SHARE - HEAVY_SHARE)
+        return draws, log_densities - np.log(1 - self.group_share - HEAVY_SHARE)
 
     def log_parts(self, draws: Array) -> Array:
         """The log density of each component with its twin, and last that of the group's part."""
         parts = np.empty((len(self.shares) + 1, 2, *draws.shape[1:]))
-        parts[-1, 0], parts[-1, 1] = -np.inf, _log_t(draws * draws) + np.log(GROUP_SHARE)
+        parts[-1, 0], parts[-1, 1] = -np.inf, _log_t(draws * draws) + np.log(self.group_share)
         for c, share in enumerate(self.shares):
             root = self.roots[:, :, c, None]
             squares = stacks.times(stacks.transposed(root), draws - self.means[:, c, None]) ** 2
             log_scale = np.log(share) + stacks.log_diagonal(root)
-            constant = np.log(1 - GROUP_SHARE - HEAVY_SHARE) + len(draws) * log_normal(0.0)
+            constant = np.log(1 - self.group_share - HEAVY_SHARE) + len(draws) * log_normal(0.0)
             parts[c, 0] = log_scale + constant - squares.sum(axis=0) / 2
             parts[c, 1] = log_scale + np.log(HEAVY_SHARE) + _log_t(squares)
         return parts
@@ -138,7 +139,7 @@ class BlockMixtures:
         return np.logaddexp.reduce(self._log_peaks + (self.means**2).sum(axis=0) / 2) + 2
 
     def log_stand_ins(self, effects: Array) -> Array:
-        """The likelihoods up to a constant, at `(size, draws, blocks, points)`. No hub is shared."""
+        """Up to a constant, at `(size, draws, blocks, points)`, if no hub is shared."""
         whitener = stacks.inverse_of_lower(self.cavity.factor)[:, :, None]
         u = stacks.times(whitener, effects - self.cavity.mean[:, None])
         parts = np.empty((len(self.shares), *u.shape[1:]))
@@ -162,7 +163,9 @@ class BlockMixtures:
         inverse_roots = stacks.inverse_of_lower(roots)
         white = stacks.times(inverse_roots, stacks.times(across, pulls + shift))
         log_masses = (
-            self._log_peaks - stacks.log_diagonal(roots) + (white * white - gaps * pulls).sum(axis=0) / 2
+            self._log_peaks
+            - stacks.log_diagonal(roots)
+            + (white * white - gaps * pulls).sum(axis=0) / 2
         )
         shares = relative(log_masses, top := log_masses.max(axis=0))
         log_stand_ins = top + np.log(shares.sum(axis=0)) + (shift[:, 0] ** 2).sum(axis=0) / 2
@@ -186,7 +189,9 @@ class BlockMixtures:
 
     def as_observations(self) -> tuple[Array, Array]:
         """The mean and covariance in the effects of one normal stand-in for each likelihood."""
-        shares, means, precisions = (a[..., 0].T for a in (self.shares, self.means, self.precisions))
+        shares, means, precisions = (
+            a[..., 0].T for a in (self.shares, self.means, self.precisions)
+        )
         mean = shares[:, None] @ means
         covariance = np.einsum("nc,ncij->nij", shares, np.linalg.inv(precisions))
         covariance += (means - mean).mT * shares[:, None] @ (means - mean)
@@ -195,13 +200,17 @@ class BlockMixtures:
         gains = axes / (1 - values.clip(max=0.9))[:, None]
         observations, errors = (mean @ gains @ axes.mT).T, (gains * values[:, None] @ axes.mT).T
         factor = self.cavity.factor
-        errors = stacks.product(stacks.product(factor, errors[..., None]), stacks.transposed(factor))
+        errors = stacks.product(
+            stacks.product(factor, errors[..., None]), stacks.transposed(factor)
+        )
         return self.cavity.mean + stacks.times(factor, observations.swapaxes(1, 2)), errors
 
     def memberships(self, u: Array, shared: Array) -> Array:
         """Of draws of `(size, blocks, draws)`, as `(blocks, components, draws)`."""
         rows = (u - self.slopes @ (shared - self.centre).T).swapaxes(0, 1)
-        shares, means, precisions = (a[..., 0].T for a in (self.shares, self.means, self.precisions))
+        shares, means, precisions = (
+            a[..., 0].T for a in (self.shares, self.means, self.precisions)
+        )
         blocks = zip(rows, shares, means, np.linalg.inv(precisions), strict=True)
         return np.concatenate([_responsibilities(*(a[None] for a in b))[0] for b in blocks])
 
@@ -250,7 +259,9 @@ def _components(rows: Array, weights: Array, start: int | Array) -> tuple[Array,
     _, mean, covariance = single = _maximised(rows, weights[:, None], None)
     groups = _slices(rows, weights, covariance, start) if isinstance(start, int) else start
     for _ in range(EM_STEPS if isinstance(start, int) else EM_STEPS // 2):
-        shares, means, covariances = fitted = _maximised(rows, groups * weights[:, None], covariance)
+        shares, means, covariances = fitted = _maximised(
+            rows, groups * weights[:, None], covariance
+        )
         groups, log_densities = _responsibilities(rows, *fitted)
     if isinstance(start, int):
         gains = (weights * (log_densities - _responsibilities(rows, *single)[1])).sum(axis=1)

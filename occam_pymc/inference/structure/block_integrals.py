@@ -4,7 +4,7 @@ Fresh draws serve one value of the hubs. A pool serves all: where no hub is shar
 likelihood is computed once at each draw, and only the group's density there changes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,9 +14,11 @@ from occam_pymc.inference import stacks
 from occam_pymc.inference.proposals.block_mixtures import BlockMixtures, Cavity, Conditional
 from occam_pymc.inference.sobol import SobolReplicates
 from occam_pymc.inference.structure.hierarchy import Group, Hierarchy
+from occam_pymc.threads import in_order
 
 ELEMENTS_IN_CACHE = 2**17
-TAME_WEIGHT = 5
+TAME_WEIGHT = 5  # Over the mean. Larger ones are rare where a block's mixture fits.
+SHARE_OF_CLASSES = 5 / 8  # For a group with several modes, one of which may lie beyond any fit.
 
 
 def block_uniforms(h: Hierarchy, size: int, count: int, rng: np.random.Generator) -> Array:
@@ -27,7 +29,8 @@ def block_uniforms(h: Hierarchy, size: int, count: int, rng: np.random.Generator
 
 
 def conditional(h: Hierarchy, mixtures: BlockMixtures, hubs: Array, group: Group) -> Conditional:
-    return mixtures.given(group.mean, group.factor, hubs[:, h.shared])
+    proposal = mixtures.given(group.mean, group.factor, hubs[:, h.shared])
+    return replace(proposal, group_share=SHARE_OF_CLASSES) if h.has_modes else proposal
 
 
 def fresh_weights(
@@ -50,7 +53,9 @@ def paired_weights(h: Hierarchy, mixtures: BlockMixtures, hubs: Array, uniforms:
     return _weighed(h, hubs, group, *pair)[1]
 
 
-def stand_in_integrals(h: Hierarchy, mixtures: BlockMixtures, hubs: Array, uniforms: Array) -> Array:
+def stand_in_integrals(
+    h: Hierarchy, mixtures: BlockMixtures, hubs: Array, uniforms: Array
+) -> Array:
     """Log integrals up to a constant, without a look at the data."""
     proposal = conditional(h, mixtures, hubs, group := h.group(hubs))
     if h.is_normal:
@@ -141,14 +146,18 @@ class Pool:
         coefficients, logs = self._coefficients(group)
         n, size = self.log_weights.shape
         effective, step = np.empty(logs.shape), max(1, ELEMENTS_IN_CACHE // (size * logs.shape[1]))
-        for rows in (slice(start, start + step) for start in range(0, n, step)):
-            weights = coefficients[rows] @ self._features[rows]
+        features = self._features
+
+        def add(rows: slice) -> None:
+            weights = coefficients[rows] @ features[rows]
             weights -= (top := weights.max(axis=-1))[..., None]
             np.exp(np.maximum(weights, -40, out=weights), out=weights)  # Underflow is slow.
             totals = weights @ np.ones(size, dtype=np.float32)
             logs[rows] += top
             logs[rows] += np.log(totals / size)
             effective[rows] = totals**2 / np.vecdot(weights, weights)
+
+        list(in_order(add, (slice(start, start + step) for start in range(0, n, step))))
         logs += _for_voids(self.log_weights.T)
         return np.broadcast_to(logs, (n, count)), np.broadcast_to(effective, (n, count))
 

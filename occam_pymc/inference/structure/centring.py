@@ -102,5 +102,4 @@ def centring_for(
     inverse = stacks.inverse_of_lower(centring.normal_at(hubs[:: 1 + len(hubs) // 256])[1])
     average = stacks.product(stacks.transposed(inverse), inverse).mean(axis=-1)
     gain = np.linalg.slogdet(average)[1] / 2 - stacks.log_diagonal(inverse).mean()
-    print('   gain',gain,centring.mapped(hubs,False)[0][:,columns].std(0),centring.mapped(hubs,False)[0][:,columns].mean(0)) if __import__('os').environ.get('D') else 0
     return centring if gain > LEAST_GAIN else replace(centring, columns=columns[:0])

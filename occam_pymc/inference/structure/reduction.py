@@ -26,6 +26,7 @@ from occam_pymc.reading.protocol import Target
 
 ROUGH_POOL = 128  # Enough to explore with, since it stays the same at all hubs.
 FEWEST_DRAWS = 8  # A net of these gives each part of a block's mixture about its share.
+NET_FOR_CLASSES = 64  # Classes that overlap at most hubs need it where they have moved apart.
 MOST_NOISE = 0.7  # The variance of a log weight. Beyond it, rare large weights go unseen.
 SOBOL_RATE = 1.25  # The power of its size by which the variance from a net falls.
 PROBES = 2  # Hubs in each replicate that get fresh draws though they seem slight.
@@ -103,7 +104,8 @@ class Reduction:
 
     @cached_property
     def _common_uniforms(self) -> Array:
-        size = max(FEWEST_DRAWS, self.sizes.rough if self.sizes else 0)
+        least = NET_FOR_CLASSES if self.hierarchy.has_modes else FEWEST_DRAWS
+        size = max(least, self.sizes.rough if self.sizes else 0)
         return block_uniforms(self.hierarchy, size, 1, self.rng)
 
     def _estimate(self, hubs: Array, log_proposal: Array) -> Array:

@@ -12,6 +12,7 @@ from occam_pymc.inference.structure.hierarchy import Group
 from occam_pymc.inference.structure.reduction import (
     FEWEST_DRAWS,
     MOST_NOISE,
+    NET_FOR_CLASSES,
     ROUGH_POOL,
     SOBOL_RATE,
     Reduction,
@@ -29,8 +30,8 @@ def sized(reduction: Reduction, hubs: Array, allowed: float, pool: Pool | None =
         return _with_pools(reduction, reduction.rng.choice(hubs, 64), allowed, pool)
     hubs = reduction.rng.choice(hubs, 128)
     # Noise is largest in the tails, where it would hide mass.
-    lowest = np.argsort(reduction.meter.evaluate(hubs).log_density())[:16]
-    return replace(reduction, sizes=_fresh(reduction, np.r_[hubs[lowest], hubs[:16]], allowed))
+    tails = hubs[np.argsort(reduction.meter.evaluate(hubs).log_density())[:16]]
+    return replace(reduction, sizes=_fresh(reduction, np.r_[tails, hubs[:16]], allowed))
 
 
 def _with_pools(reduction: Reduction, hubs: Array, allowed: float, pool: Pool) -> Reduction:
@@ -70,9 +71,10 @@ def _pilot_size(pool_size: int) -> int:
 
 def _fresh(reduction: Reduction, hubs: Array, allowed: float) -> Sizes:
     """Enough fresh draws at these hubs, and the fewest rough ones that come close to them."""
-    most, can_pool = MOST_NOISE / reduction.care, reduction.hierarchy.can_pool
+    most, h = MOST_NOISE / reduction.care, reduction.hierarchy
     size = max(FEWEST_DRAWS // 2, reduction.sizes.fresh // 2 if reduction.sizes else 0)
-    enough = most * (2 if can_pool else 1)
+    size = max(size, NET_FOR_CLASSES * h.has_modes)
+    enough = most * (2 if h.can_pool else 1)
     while True:
         twice = np.array([reduction.integrals(hubs, size) for _ in range(2)])
         noise = np.nan_to_num(np.nanmean(_noise(twice)), nan=0)
@@ -82,11 +84,12 @@ def _fresh(reduction: Reduction, hubs: Array, allowed: float) -> Sizes:
     cost = size * max(FEWEST_PLANNED, 0.5 / allowed) * np.exp(min(1.5 * noise, 3))
     exact = log_mean_exp(twice, axis=0)
     # Stand-ins know nothing of shared hubs. Beside a pool they decide little.
-    for rough in (0,) * (not reduction.hierarchy.shared) + (2, max(FEWEST_DRAWS, size // 2), size):
+    quick = (*(() if h.shared else (0,)), 2, max(FEWEST_DRAWS, size // 2))
+    for rough in (size,) if h.has_modes else (*quick, size):
         sizes = Sizes(size, cost=cost, rough=rough)
         gaps = exact - replace(reduction, sizes=sizes).unpooled_integrals(hubs)
         gaps = gaps[:, np.isfinite(exact).all(axis=0)]
-        if gaps.sum(axis=0).var() < noise / 2 + most * (8 if can_pool and not rough else 1):
+        if gaps.sum(axis=0).var() < noise / 2 + most * (8 if h.can_pool and not rough else 1):
             break
     return replace(sizes, offsets=np.nan_to_num(gaps.mean(axis=1, keepdims=True), posinf=0))
 
