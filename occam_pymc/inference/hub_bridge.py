@@ -11,7 +11,7 @@ from occam_pymc.inference.effort import CHAINS, Effort, first_effort
 from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.population_bridge import bridge_from_population
 from occam_pymc.inference.proposals.block_adaptation import adapt_blocks, mixtures_of, polish_blocks
-from occam_pymc.inference.proposals.block_scouts import Scouts, scout_blocks
+from occam_pymc.inference.proposals.block_scouts import Scouts, scouts_for
 from occam_pymc.inference.proposals.flattening import followed
 from occam_pymc.inference.proposals.proposal import Proposal
 from occam_pymc.inference.result import Result
@@ -26,6 +26,7 @@ from occam_pymc.inference.structure.sizing import sized
 from occam_pymc.inference.structure.symmetries import Fold, Group, first_fold
 
 MOST_TURNS = 8  # Two or three are usual, and a vague prior takes more.
+STEADY = 0.5  # A shift of the hubs, in standard deviations, that leaves the blocks' fit good.
 GAP, OUT_OF_REACH = 100, 2000  # Weights, over their mean, that are seldom and never drawn.
 
 
@@ -58,9 +59,15 @@ def bridge_on_hubs(
     reduction, hubs = _settled(reduction, hubs, bool(lost or fold), effort.particles, target_se)
     early = _structure_check(h, fold, reduction.completed(rng.choice(hubs, 32)), rng)
     target_se = 1.0 if early.doubt else target_se  # The budget is better spent on the next plan.
-    reduction, scouts = _precise(reduction, hubs, target_se)
+    for _ in range(MOST_TURNS // 2):
+        reduction, scouts, found = _precise(reduction, before := hubs, target_se)
+        centring, proposal, centred = _followed(reduction, hubs, particles // CHAINS * CHAINS)
+        hubs, _ = centring.mapped(centred, to_hubs=True)
+        # A part of a block that was missed can move the hubs to where more of it matters.
+        shifts = np.abs(hubs.mean(axis=0) - before.mean(axis=0))
+        if found < 2 * target_se or (shifts <= STEADY * hubs.std(axis=0)).all():
+            break
 
-    centring, proposal, centred = _followed(reduction, hubs, effort.particles // CHAINS * CHAINS)
     meter = centring.on(reduction.meter)
     population = Sweep(meter.evaluate(centred))
     starved = (skipped("modes", STARVED),) if lost is None else ()
@@ -112,20 +119,27 @@ def _settled(
     return reduction, hubs
 
 
-def _precise(reduction: Reduction, hubs: Array, target_se: float) -> tuple[Reduction, Scouts]:
-    """Fit the blocks as well as the target repays, and cover what scouts find beyond them."""
+def _precise(
+    reduction: Reduction, hubs: Array, target_se: float
+) -> tuple[Reduction, Scouts, float]:
+    """Fit the blocks as well as the target repays, and cover what scouts find beyond them.
+
+    The largest share of a block that they found is returned too.
+    """
     h, rng = (reduction := reduction.moved(hubs)).hierarchy, reduction.rng
-    allowed = (AIM * target_se) ** 2
+    allowed, start, found = (AIM * target_se) ** 2, h.meter.used, 0.0
     mixtures, pool = polish_blocks(h, hubs, reduction.mixtures, allowed, rng)
-    scouts = scout_blocks(h, mixtures, hubs, rng)
+    steps = 20 + 12 * len(h.columns)
+    scouts = scouts_for(h, mixtures, hubs, rng).moved(mixtures, steps, rng)
     for _ in range(3):
-        masses = scouts.masses(mixtures, GAP)
-        if masses.max(axis=1).sum() < target_se / 10:
+        # The bridge samples small gaps by itself, so only those out of its reach add up.
+        masses, unreached = scouts.masses(mixtures, GAP), scouts.masses(mixtures, OUT_OF_REACH)
+        if masses.max() < target_se / 3 and unreached.max(axis=1).sum() < target_se / 10:
             break
-        mixtures, pool = polish_blocks(
-            h, hubs, scouts.patched(mixtures, masses), allowed, rng, True
-        )
-    return sized(replace(reduction, mixtures=mixtures), hubs, allowed, pool), scouts
+        found, mixtures = max(found, masses.max()), scouts.patched(mixtures, masses)
+        mixtures, pool = polish_blocks(h, hubs, mixtures, allowed, rng, h.meter.used - start)
+        scouts = scouts.moved(mixtures, steps // 3, rng)  # The ridge may go on beyond the patch.
+    return sized(replace(reduction, mixtures=mixtures), hubs, allowed, pool), scouts, found
 
 
 def _embedded(h: Hierarchy, hubs: Array) -> Array:

@@ -85,14 +85,14 @@ def polish_blocks(
     mixtures: BlockMixtures,
     allowed: float,
     rng: np.random.Generator,
-    is_patched: bool = False,
+    spent: int = 0,
 ) -> tuple[BlockMixtures, Pool]:
     """Refit while that should save more work than it took, to reach the `allowed` variance.
 
     Rounds share their draws, and an outlier gets a component of its own (Raftery & Bao, 2010).
-    The last pool is returned too.
+    Where evaluations were `spent` on this before, the components stay. The last pool is returned.
     """
-    usual, cavity, work, excess = _round_size(h, 12), cavity_of(h, hubs), 0, 0.0
+    usual, cavity, work, excess = _round_size(h, 12), cavity_of(h, hubs), spent, 0.0
     u, weights = np.empty((*h.columns.shape, 0)), np.empty((len(h.blocks), 0))
     shared = np.empty((0, len(h.shared)))
     for round_ in range(MOST_ROUNDS // 2):
@@ -105,16 +105,16 @@ def polish_blocks(
         weights = np.c_[flattened(log_weights, KEPT_SHARE * usual)[0], weights[:, : 3 * size]]
         at = np.broadcast_to(at[:, h.shared], (size, len(h.shared)))
         shared, groups = np.r_[at, shared[: 3 * size]], None
-        if is_patched or len(mixtures.shares) > COMPONENTS:
+        if spent or len(mixtures.shares) > COMPONENTS:
             effects = cavity.mean + stacks.times(cavity.factor, u)
             groups = mixtures.memberships(
                 mixtures.cavity.whitened(effects, cavity.factor)[0], shared
             )
         mixtures = fit_block_mixtures(cavity, u, shared, weights, COMPONENTS, groups)
-        # A round that met no outlier may have been luck.
+        # A heavy tail hides most of its variance, and a round without an outlier may be luck.
         variances = np.exp(2 * log_weights).mean(axis=1) - 1
         excess, work = max(excess / 4, (variances - accepted).clip(0).sum()), work + size
-        if excess / allowed < 2 * work and round_ >= is_patched:
+        if excess / allowed < work and round_ >= bool(spent):
             break
         if log_weights.max() > np.log(OUTLIER) and len(mixtures.shares) < MOST_COMPONENTS:
             mixtures = _with_outliers(mixtures, pool, at, log_weights)

@@ -234,9 +234,10 @@ def fit_block_mixtures(
     slopes = _slopes(rows, shared - centre, weights)
     rows = rows - slopes @ (shared - centre).T
     _, mean, covariance = _maximised(rows, weights[:, None], None)
+    groups = np.ones((len(rows), size, 1)) if groups is None else groups
     step = max(1, ELEMENTS_FITTED_AT_ONCE // rows[0].size)
     fits = [
-        _components(rows[some], weights[some], size if groups is None else groups[some])
+        _components(rows[some], weights[some], groups[some])
         for some in (slice(start, start + step) for start in range(0, len(rows), step))
     ]
     shares, means, covariances = map(np.concatenate, zip(*fits, strict=True))
@@ -254,21 +255,23 @@ def fit_block_mixtures(
     )
 
 
-def _components(rows: Array, weights: Array, start: int | Array) -> tuple[Array, Array, Array]:
-    """EM from these memberships, or from so many slices of the longest axis."""
+def _components(rows: Array, weights: Array, groups: Array) -> tuple[Array, Array, Array]:
+    """EM from these memberships. Where they are all alike, it starts from slices of the block.
+
+    Such a block stays one normal unless the slices fit clearly better.
+    """
+    k, size = rows.shape[1], groups.shape[1]
     _, mean, covariance = single = _maximised(rows, weights[:, None], None)
-    groups = _slices(rows, weights, covariance, start) if isinstance(start, int) else start
-    for _ in range(EM_STEPS if isinstance(start, int) else EM_STEPS // 2):
-        shares, means, covariances = fitted = _maximised(
-            rows, groups * weights[:, None], covariance
-        )
+    is_new = (np.ptp(groups, axis=2) < 1e-6).all(axis=1)
+    groups = np.where(is_new[:, None, None], _slices(rows, weights, covariance, size), groups)
+    for _ in range(EM_STEPS if is_new.any() else EM_STEPS // 2):
+        fitted = _maximised(rows, groups * weights[:, None], covariance)
         groups, log_densities = _responsibilities(rows, *fitted)
-    if isinstance(start, int):
-        gains = (weights * (log_densities - _responsibilities(rows, *single)[1])).sum(axis=1)
-        k = rows.shape[1]
-        is_plain = gains < (start - 1) * (k + 1) * (k + 2) / 2  # Akaike's penalty.
-        shares[is_plain], means[is_plain] = 1 / start, mean[is_plain]
-        covariances[is_plain] = covariance[is_plain]
+    gains = (weights * (log_densities - _responsibilities(rows, *single)[1])).sum(axis=1)
+    is_plain = is_new & (gains < (size - 1) * (k + 1) * (k + 2) / 2)  # Akaike's penalty.
+    shares, means, covariances = fitted
+    shares[is_plain], means[is_plain] = 1 / size, mean[is_plain]
+    covariances[is_plain] = covariance[is_plain]
     return fitted
 
 

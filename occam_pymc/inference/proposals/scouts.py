@@ -85,7 +85,7 @@ def patch_gaps(
         unreached = float(np.exp(log_masses[shortfall > reach + LOG_OUT_OF_REACH]).sum())
         proposal = replace(proposal.with_patch(patch, PATCH_SHARE), unreached=unreached)
         quiet = (quiet + 1) * is_quiet
-        log_pulled_mass = logsumexp(log_masses + _pull(shortfall))
+        log_pulled_mass = logsumexp(log_masses + pull(shortfall))
         # Scouts can all end up in one arm, so some of every earlier round stay to seed the others.
         visited = _Seeds(
             scouts.points,
@@ -111,7 +111,7 @@ def _first_seeds(refined: Refined, draws: Particles) -> tuple[_Seeds, float]:
     return _Seeds(both.points, log_posterior, log_posterior - log_source), log_evidence
 
 
-def _pull(log_weights: Array) -> Array:
+def pull(log_weights: Array) -> Array:
     return PULL_POWER * np.fmin(np.fmax(log_weights, -50), LOG_LARGEST_PULL)
 
 
@@ -127,13 +127,13 @@ def _scout(
 
     def pulled(points: Array) -> tuple[Array, Array]:
         log_posterior = meter.evaluate(points).log_density() - log_evidence
-        return log_posterior, _pull(log_posterior - proposal.log_density(points))
+        return log_posterior, pull(log_posterior - proposal.log_density(points))
 
     alive = np.isfinite(seeds.log_masses)
     points, log_posterior = seeds.points[alive], seeds.log_posterior[alive]
     log_bulk = proposal.bulk.log_density(points)
     log_proposal = proposal.log_density_from_bulk(points, log_bulk)
-    start = Particles(points, log_posterior, _pull(log_posterior - log_proposal))
+    start = Particles(points, log_posterior, pull(log_posterior - log_proposal))
     # Scouts start far out: from the bulk, few would reach the tip of an arm that is half covered.
     remoteness = np.clip(log_posterior - log_bulk, 0, LOG_OUT_OF_REACH)
     log_weights = seeds.log_masses[alive] / 2 + start.log_likelihood + remoteness

@@ -218,9 +218,10 @@ class Reduction:
         )
         order, size = rng.permutation(len(hubs)), min((self.sizes or Sizes()).fresh, 32)
         chunks = self._chunks(order, max(16, ELEMENTS_AT_ONCE // (32 * h.columns.size)))
-        for rows, pool in zip(chunks, cycle(self._pools), strict=False):
+        pools = cycle((pool, pool.tamed()) for pool in self._pools)
+        for rows, (pool, tamed) in zip(chunks, pools, strict=False):
             group = h.group(hubs[rows])
-            is_fresh[rows] = pool.integrals(group, len(rows))[1].min(axis=0) < FEWEST_DRAWS / 2
+            is_fresh[rows] = tamed.integrals(group, len(rows))[1].min(axis=0) < FEWEST_DRAWS / 3
             z[..., rows] = h.offsets(hubs[rows], pool.effects(group, len(rows), rng))
         for row in np.flatnonzero(is_fresh):  # The bridge has made most of these draws.
             if (known := self._drawn.get(hubs[row].tobytes())) is not None:

@@ -41,7 +41,9 @@ def _with_pools(reduction: Reduction, hubs: Array, allowed: float, pool: Pool) -
     effective = tame.integrals(group, len(hubs))[1]
     noises = _noise(_quarters(tame, group, len(hubs))) / 4**SOBOL_RATE
     gain = reduction.care * np.nanmedian(noises / (1 / effective).sum(axis=0))
-    fresh, choices = _fresh(reduction, hubs[np.argsort(-_noise(logs))[:16]], allowed), []
+    worst, choices = np.argsort(-_noise(logs))[:16], []
+    is_unknown = effective[:, worst] * 2 * ROUGH_POOL / tried < FEWEST_DRAWS
+    fresh = _fresh(reduction, hubs[worst], allowed, is_unknown)
     for size in (ROUGH_POOL // 2 << doublings for doublings in range(9)):
         variances = pool_variances(effective, gain, size / tried)
         served = is_served(effective * min(1, _pilot_size(size) / tried), variances)
@@ -69,8 +71,13 @@ def _pilot_size(pool_size: int) -> int:
     return max(int(np.clip(pool_size, ROUGH_POOL, 2 * ROUGH_POOL)), pool_size // 4)
 
 
-def _fresh(reduction: Reduction, hubs: Array, allowed: float) -> Sizes:
-    """Enough fresh draws at these hubs, and the fewest rough ones that come close to them."""
+def _fresh(
+    reduction: Reduction, hubs: Array, allowed: float, is_unknown: Array | bool = True
+) -> Sizes:
+    """Enough fresh draws at these hubs, and the fewest rough ones that come close to them.
+
+    Stand-ins need only serve the blocks whose integral `is_unknown` to the pilot.
+    """
     most, h = MOST_NOISE / reduction.care, reduction.hierarchy
     size = max(FEWEST_DRAWS // 2, reduction.sizes.fresh // 2 if reduction.sizes else 0)
     size = max(size, NET_FOR_CLASSES * h.has_modes)
@@ -88,10 +95,12 @@ def _fresh(reduction: Reduction, hubs: Array, allowed: float) -> Sizes:
     for rough in (size,) if h.has_modes else (*quick, size):
         sizes = Sizes(size, cost=cost, rough=rough)
         gaps = exact - replace(reduction, sizes=sizes).unpooled_integrals(hubs)
-        gaps = gaps[:, np.isfinite(exact).all(axis=0)]
-        if gaps.sum(axis=0).var() < noise / 2 + most * (8 if h.can_pool and not rough else 1):
+        is_finite = np.isfinite(exact).all(axis=0)
+        offsets = np.nan_to_num(gaps[:, is_finite].mean(axis=1, keepdims=True), posinf=0)
+        errors = ((gaps - offsets) * (bool(rough) or is_unknown))[:, is_finite].sum(axis=0)
+        if errors.var() < noise / 2 + most * (8 if h.can_pool and not rough else 1):
             break
-    return replace(sizes, offsets=np.nan_to_num(gaps.mean(axis=1, keepdims=True), posinf=0))
+    return replace(sizes, offsets=offsets)
 
 
 def _noise(repeats: Array) -> Array:
