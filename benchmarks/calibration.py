@@ -6,6 +6,7 @@ python -m benchmarks.calibration fresh          # simulated 2 x J tables
 python -m benchmarks.calibration hierarchies    # 30 to 1,000 parameters
 python -m benchmarks.calibration groups         # 7 tasks under 9 kinds of group, 10 to 1,000 people
 python -m benchmarks.calibration learning       # hierarchical Q-learning, 50 seeds
+python -m benchmarks.calibration unseen         # 20 models that nothing was tuned on
 python -m benchmarks.calibration adversarial
 python -m benchmarks.calibration fields         # random walks, basis functions, a horseshoe
 python -m benchmarks.calibration mirrors        # mirror modes, and second modes in large models
@@ -30,6 +31,7 @@ from tests.truth.groups import GROUPS
 from tests.truth.learning import LEARNING
 from tests.truth.mirrors import MIRRORS
 from tests.truth.quadrature import TABLES, exact_log_evidence
+from tests.truth.unseen import UNSEEN
 
 BUILDERS = {"FLMP": om.flmp, "LIM": om.lim, "TSD": om.tsd}
 SUITES = {
@@ -39,6 +41,7 @@ SUITES = {
     "fields": (FIELDS, 20),
     "groups": (GROUPS, 5),
     "learning": (LEARNING, 50),
+    "unseen": (UNSEEN, 4),
 }
 EXACT = 1e-9  # A model without parameters has no error, and no z score.
 
@@ -100,7 +103,9 @@ def run_case(name, build, seeds, method):
         start = time.process_time()
         # Cases get different seeds, or similar ones would share their luck.
         rng = np.random.default_rng([seed, *name.encode()])
-        result = oc.evidence(model, method=method, random_seed=rng, progressbar=False, **options)
+        result = oc.evidence(
+            model, method=method, cores=1, random_seed=rng, progressbar=False, **options
+        )
         error, seconds = result.log_evidence - exact, time.process_time() - start
         plan, size = result.plans["used"].idxmax(), result._fit.model.layout.dimension
         rows.append((name, error, result.se, result.reliable, seconds, plan, size))

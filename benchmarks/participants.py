@@ -38,7 +38,8 @@ def models(part, folder):
         return {**builders, "two rates": participant_models.bandit}
     if part == "races":
         forstmann = partial(participant_models.forstmann, folder)
-        return {"simulated LBA": participant_models.simulated_race, "Forstmann": forstmann}
+        simulated, three = participant_models.simulated_race, partial(forstmann, 3)
+        return {"simulated LBA": simulated, "Forstmann": forstmann, "race of three": three}
     if part == "listeners":
         return {rule.upper(): partial(listeners, folder, rule) for rule in ("flmp", "lim", "tsd")}
     sizes = [(40, 150), (400, 150), (40, 1500)]
@@ -56,6 +57,7 @@ def fit(build, seed):
 
 def report(pipe, limit, work, *arguments):
     warnings.simplefilter("ignore")
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # As `cores=1`, which another release may lack.
     resource.setrlimit(resource.RLIMIT_CPU, (limit, limit))
     pipe.send(work(*arguments))
 

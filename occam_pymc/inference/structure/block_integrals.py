@@ -17,7 +17,6 @@ from occam_pymc.inference.structure.hierarchy import Group, Hierarchy
 from occam_pymc.threads import in_order
 
 ELEMENTS_IN_CACHE = 2**17
-TAME_WEIGHT = 5  # Over the mean. Larger ones are rare where a block's mixture fits.
 SHARE_OF_CLASSES = 5 / 8  # For a group with several modes, one of which may lie beyond any fit.
 
 
@@ -108,7 +107,7 @@ class Pool:
 
     def tamed(self) -> Pool:
         """Without outliers, which would make it seem to fail at all hubs. It is biased."""
-        excess = (self.relative_log_weights() - np.log(TAME_WEIGHT)).clip(0)
+        excess = (self.relative_log_weights() - np.log(len(self)) / 2).clip(0)
         return Pool(self.cavity, self.u, self.log_weights - excess)
 
     @cached_property

@@ -159,7 +159,8 @@ class Reduction:
         # A pool that fails at these hubs still knows most blocks better than their stand-ins do.
         pooled, effective = self._pilot.integrals(self.hierarchy.group(hubs), len(hubs))
         pooled = pooled + np.minimum(self._variances(effective, self.pilot_size), 1) / 2
-        return logs + np.nan_to_num((pooled - logs) * (1 - FEWEST_DRAWS / 2 / effective).clip(0))
+        trust = (1 - FEWEST_DRAWS / 2 / effective).clip(0)
+        return logs + np.nan_to_num((pooled - logs) * trust)
 
     def unpooled_integrals(self, hubs: Array) -> Array:
         """From the rough draws, or from the stand-ins."""

@@ -46,7 +46,7 @@ def _with_pools(reduction: Reduction, hubs: Array, allowed: float, pool: Pool) -
     fresh = _fresh(reduction, hubs[worst], allowed, is_unknown)
     for size in (ROUGH_POOL // 2 << doublings for doublings in range(9)):
         variances = pool_variances(effective, gain, size / tried)
-        served = is_served(effective * min(1, _pilot_size(size) / tried), variances)
+        served = is_served(effective * min(1, max(size, ROUGH_POOL) / tried), variances)
         # These draws shun noisy hubs, which are therefore more common than they seem.
         unserved = np.maximum(~served, (variances.sum(axis=0) / MOST_NOISE).clip(0, 1) ** 3)
         # What counts is the noise that is left after averaging over the hubs.
@@ -55,7 +55,7 @@ def _with_pools(reduction: Reduction, hubs: Array, allowed: float, pool: Pool) -
         cost = count * size + unserved.mean() * 2 * fresh.cost
         choices.append(replace(fresh, pool=size, noise=gain, cost=cost))
     best = min(choices, key=lambda sizes: sizes.cost)
-    pilot_size = _pilot_size(best.pool)
+    pilot_size = max(best.pool, ROUGH_POOL)  # A smaller pilot would misjudge the pools.
     best = replace(best, noise=best.noise * (pilot_size / tried) ** (1 - SOBOL_RATE))
     return replace(reduction, sizes=best, pilot_size=pilot_size)
 
@@ -64,11 +64,6 @@ def _quarters(pool: Pool, group: Group, count: int) -> Array:
     step = len(pool) // 4
     parts = (pool[start : start + step] for start in range(0, len(pool), step))
     return np.nan_to_num([part.integrals(group, count)[0] for part in parts])
-
-
-def _pilot_size(pool_size: int) -> int:
-    """A smaller pilot would misjudge the pools, and a larger one slows every draw of the hubs."""
-    return max(int(np.clip(pool_size, ROUGH_POOL, 2 * ROUGH_POOL)), pool_size // 4)
 
 
 def _fresh(
