@@ -60,12 +60,12 @@ def bridge_on_hubs(
     early = _structure_check(h, fold, reduction.completed(rng.choice(hubs, 32)), rng)
     target_se = 1.0 if early.doubt else target_se  # The budget is better spent on the next plan.
     for _ in range(MOST_TURNS // 2):
-        reduction, scouts, found = _precise(reduction, before := hubs, target_se)
+        reduction, scouts, missed = _precise(reduction, before := hubs, target_se)
         centring, proposal, centred = _followed(reduction, hubs, particles // CHAINS * CHAINS)
         hubs, _ = centring.mapped(centred, to_hubs=True)
         # A part of a block that was missed can move the hubs to where more of it matters.
         shifts = np.abs(hubs.mean(axis=0) - before.mean(axis=0))
-        if found < 2 * target_se or (shifts <= STEADY * hubs.std(axis=0)).all():
+        if missed < 2 * target_se or (shifts <= STEADY * hubs.std(axis=0)).all():
             break
 
     meter = centring.on(reduction.meter)

@@ -20,7 +20,8 @@ from occam_pymc.inference import stacks
 from occam_pymc.inference.meter import Meter
 from occam_pymc.inference.plan import estimate
 from occam_pymc.inference.proposals.block_adaptation import adapt_blocks
-from occam_pymc.inference.proposals.block_mixtures import Cavity, fit_block_mixtures
+from occam_pymc.inference.proposals.block_fitting import fit_block_mixtures
+from occam_pymc.inference.proposals.block_mixtures import Cavity
 from occam_pymc.inference.structure.centring import centring_for
 from occam_pymc.inference.structure.hierarchy import find_hierarchy
 from occam_pymc.reading import compile_model
@@ -235,6 +236,38 @@ def test_a_class_of_participants_at_ceiling_keeps_its_long_tail():
     result = oc.evidence(model, random_seed=0, target_se=0.03)
     assert_right(result, value, largest_se=0.03)
     assert (result.idata["posterior"]["gap"] > 2.43).mean() == pytest.approx(0.05, abs=0.03)
+
+
+def bent_ridges(sums, others):
+    """Only the sum of two times is known well, so in their logs each block is a thin L."""
+    with pm.Model() as model:
+        x = pm.Normal("x", pm.Normal("mu") * np.array([1, 0, 0]), [1.5, 1.5, 1], shape=(5, 3))
+        pm.Normal("sums", pm.math.logaddexp(x[:, 0], x[:, 1]), 0.02, observed=sums)
+        pm.Normal("others", x[:, 1] + x[:, 2], 2, observed=others)
+    # The log of the sum and the difference of the logs have a Jacobian of 1.
+    gaps, mu = np.linspace(-14, 14, 281)[:, None], np.linspace(-6, 6, 121)
+    nodes, shares = np.polynomial.hermite_e.hermegauss(5)
+    second = (sums[:, None] + 0.02 * nodes)[..., None, None] - np.logaddexp(0, gaps)
+    densities = stats.norm.pdf(second + gaps, mu, 1.5) * stats.norm.pdf(second, 0, 1.5)
+    densities *= stats.norm.pdf(others[:, None, None, None], second, np.sqrt(5))
+    blocks = np.einsum("nsgm,s->nm", densities, shares / shares.sum()) * 0.1
+    return model, np.log(blocks.prod(axis=0) @ stats.norm.pdf(mu) * 0.1)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_both_arms_of_a_bent_ridge_in_every_block_are_counted(seed):
+    model, value = bent_ridges(np.array([0.5, 1.2, 2.0, 0.9, 1.6]), np.array([0.3, -1, 1, 2, 0]))
+    result = oc.evidence(model, random_seed=seed, target_se=0.03)
+    assert_right(result, value, largest_se=0.03)
+    assert result.plans.index.tolist() == ["smc, blocks"]
+
+
+def test_participants_with_dozens_of_modes_fail_the_check_on_coverage():
+    with pm.Model() as model:
+        x = pm.Normal("x", pm.Normal("mu"), shape=(7, 2))
+        pm.Normal("y", pm.math.sin(6 * x).sum(axis=1), 0.001, observed=np.full(7, 2.0))
+    result = oc.evidence(model, random_seed=0, target_se=0.1, max_evaluations=200_000)
+    assert "mass that the proposal misses" in result.plans["outcome"].iloc[0]
 
 
 def test_a_long_run_names_its_stage_and_its_time_left(monkeypatch, capsys):

@@ -4,10 +4,10 @@ import numpy as np
 
 from occam_pymc.arrays import Array, resample
 from occam_pymc.inference import stacks
+from occam_pymc.inference.proposals.block_fitting import fit_block_mixtures, memberships
 from occam_pymc.inference.proposals.block_mixtures import (
     BlockMixtures,
     Cavity,
-    fit_block_mixtures,
     flat_mixtures,
 )
 from occam_pymc.inference.proposals.flattening import COMPONENTS, KEPT_SHARE, MOST_ROUNDS, flattened
@@ -107,8 +107,8 @@ def polish_blocks(
         shared, groups = np.r_[at, shared[: 3 * size]], None
         if spent or len(mixtures.shares) > COMPONENTS:
             effects = cavity.mean + stacks.times(cavity.factor, u)
-            groups = mixtures.memberships(
-                mixtures.cavity.whitened(effects, cavity.factor)[0], shared
+            groups = memberships(
+                mixtures, mixtures.cavity.whitened(effects, cavity.factor)[0], shared
             )
         mixtures = fit_block_mixtures(cavity, u, shared, weights, COMPONENTS, groups)
         # A heavy tail hides most of its variance, and a round without an outlier may be luck.
@@ -126,7 +126,7 @@ def _with_outliers(
 ) -> BlockMixtures:
     """The new component has the shape of the nearest."""
     top, blocks = log_weights.argmax(axis=1), np.arange(len(log_weights))
-    nearest = mixtures.memberships(pool.u, shared)[blocks, :, top].argmax(axis=1)
+    nearest = memberships(mixtures, pool.u, shared)[blocks, :, top].argmax(axis=1)
     u = (pool.u - mixtures.slopes @ (shared - mixtures.centre).T)[:, blocks, top, None]
     shares = (log_weights[blocks, top, None] > np.log(OUTLIER)) / 12
     return mixtures.joined(u, mixtures.precisions[:, :, nearest, blocks], shares)
