@@ -28,7 +28,7 @@ def _fill(value: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _softplus(x: Array) -> Array:
-    if np.max(x, initial=0) >= 700:  # exp overflows.
+    if not np.max(x, initial=0) < 700:  # exp may overflow.
         return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
     # The log of the rounded sum, plus what rounding took. It is as exact as log1p, and quicker.
     total = (small := np.exp(x)) + 1

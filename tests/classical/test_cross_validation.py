@@ -126,7 +126,8 @@ def test_a_participant_who_alone_moves_the_group_gets_a_fit(monkeypatch):
     with pm.Model(coords={"who": range(12), "trial": range(4)}) as model:
         own = pm.Normal("own", pm.Normal("mu"), dims="who")
         pm.Normal("y", own[:, None], 0.5, observed=y, dims=("who", "trial"))
-    result = oc.cross_validate(model, by="who", held_out=[11], random_seed=1)
+    with pytest.warns(oc.EvidenceWarning, match="rest on a few draws"):
+        result = oc.cross_validate(model, by="who", held_out=[11], random_seed=1)
     exact = Linear(np.c_[np.ones(y.size), members], y.ravel(), 0.5, 1.0)
     row, joint = result.table.loc["model"], exact.log_predictive(np.arange(44, 48), np.arange(44))
     assert row["elpd_joint"] == pytest.approx(joint, abs=4 * row["joint_mc_se"])

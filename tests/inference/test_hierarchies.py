@@ -266,8 +266,9 @@ def test_participants_with_dozens_of_modes_fail_the_check_on_coverage():
     with pm.Model() as model:
         x = pm.Normal("x", pm.Normal("mu"), shape=(7, 2))
         pm.Normal("y", pm.math.sin(6 * x).sum(axis=1), 0.001, observed=np.full(7, 2.0))
-    result = oc.evidence(model, random_seed=0, target_se=0.1, max_evaluations=200_000)
-    assert "mass that the proposal misses" in result.plans["outcome"].iloc[0]
+    with pytest.warns(oc.EvidenceWarning, match=r"proposal misses, near x\["):
+        result = oc.evidence(model, random_seed=0, target_se=0.1, max_evaluations=200_000)
+    assert result.checks.loc["coverage of blocks", "status"] == "failed"
 
 
 def test_a_long_run_names_its_stage_and_its_time_left(monkeypatch, capsys):

@@ -87,7 +87,7 @@ def centring_for(
     """It has no columns unless there is a funnel at these draws."""
     reference, steps = reference_of(hubs), hubs.std(axis=0)
     _, _, means, factors = h.group(reference + np.r_[0 * reference, np.diag(steps)])
-    moves = means[..., 1:] - means[..., :1]
+    moves = np.broadcast_to(means - means[..., :1], (*means.shape[:2], len(steps) + 1))[..., 1:]
     is_location = np.isclose(factors, factors[..., :1]).all(axis=(0, 1, 2))
     is_location = np.broadcast_to(is_location, len(steps) + 1)[1:] & moves.any(axis=(0, 1))
     is_location[[*h.shared, *h.prior.discrete]] = False
