@@ -22,6 +22,7 @@ from occam_pymc.reading.protocol import Target
 
 NEWTON_STEPS = 8  # From a standard normal, they reach a prior that is a million times narrower.
 REACH = 1.5  # Of a difference, in standard deviations, so that it sees the prior's whole shape.
+SOFTENING = 0.6  # Of the curvature near a block's posterior, since it falls off in heavy tails.
 GRID = np.sinh(np.linspace(-3.5, 3.5, 41))[:, None, None]  # In standard deviations.
 NO_HUBS = Target(
     1, lambda x: (log_normal(x[:, 0]), 0 * x[:, 0]), lambda n, rng: rng.normal(size=(n, 1))
@@ -199,6 +200,7 @@ class Hierarchy:
         heights, _ = self.log_priors(hubs, centre[:, None] + spread[:, None] * steps)
         top, up, down = np.split(heights, [1, k + 1])
         curvature = np.nan_to_num((2 * top - up - down) / REACH**2, nan=1, posinf=4)
+        curvature = curvature * (1 if self.widest is None else SOFTENING)
         curvature = curvature.clip((spread / widest) ** 2)
         slope = np.nan_to_num((up - down) / (2 * REACH), posinf=4, neginf=-4)
         step = (slope / curvature).clip(-2 / spread - 2, 2 / spread + 2)
@@ -223,6 +225,8 @@ class Hierarchy:
         if z is None:
             return replace(self, start=overall)
         widest = 3 * overall[1] if self.widest is None else self.widest
+        # An outlier's z swings with the group's scale, over a range as wide as its distance.
+        widest = np.maximum(widest, 2 * np.abs(z[0] - overall[0]))
         local = replace(self, fixed_prior=None, start=z, widest=widest)
         return replace(local, fixed_prior=self.fixed_prior and local._normal_prior(reference))
 
