@@ -24,7 +24,7 @@ class Effort:
         return max(
             needed,
             float(np.clip(6 * needed, self.proposal_draws / 4, self.proposal_draws)),
-            min(FEWEST_PLANNED, self.proposal_draws),
+            FEWEST_PLANNED,
         )
 
     def raised(self) -> Effort:

@@ -51,8 +51,6 @@ def bridge_on_hubs(
     # Draws of the hubs are cheap beside what a poor proposal for them would cost.
     particles = max(effort.particles, 2 * d**2, 60 * d)
     effort = replace(effort, particles=particles, rounds=1 if d <= 6 else 3)
-    if not h.can_pool:  # Each draw of the bridge is dear, and rough ones have seen the tails.
-        effort = replace(effort, proposal_draws=effort.proposal_draws * 2 // 3)
     if fold := _fold_for(reduction, group, hubs) if group else None:
         hubs = h.split(fold.folded(_embedded(h, hubs)))[0]
         reduction = replace(reduction, log_gain=lambda x: fold.log_gain(_embedded(h, x)))
