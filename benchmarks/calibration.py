@@ -6,7 +6,7 @@ python -m benchmarks.calibration fresh          # simulated 2 x J tables
 python -m benchmarks.calibration hierarchies    # 30 to 1,000 parameters
 python -m benchmarks.calibration groups         # 7 tasks under 9 kinds of group, 10 to 1,000 people
 python -m benchmarks.calibration learning       # hierarchical Q-learning, 50 seeds
-python -m benchmarks.calibration unseen         # 20 models that nothing was tuned on
+python -m benchmarks.calibration unseen         # 20 models that were written blind
 python -m benchmarks.calibration adversarial
 python -m benchmarks.calibration fields         # random walks, basis functions, a horseshoe
 python -m benchmarks.calibration mirrors        # mirror modes, and second modes in large models

@@ -27,7 +27,7 @@ from occam_pymc.inference.structure.hierarchy import find_hierarchy
 from occam_pymc.reading import compile_model
 from occam_pymc.reading.protocol import Target
 from tests.test_evidences import assert_right
-from tests.truth import learning
+from tests.truth import learning, unseen
 from tests.truth.groups import exact, participants
 from tests.truth.integrals import gaussian
 
@@ -236,6 +236,11 @@ def test_a_class_of_participants_at_ceiling_keeps_its_long_tail():
     result = oc.evidence(model, random_seed=0, target_se=0.03)
     assert_right(result, value, largest_se=0.03)
     assert (result.idata["posterior"]["gap"] > 2.43).mean() == pytest.approx(0.05, abs=0.03)
+
+
+def test_an_outlier_in_a_t_group_is_counted_where_the_scale_is_small():
+    model, value, _ = unseen.outlier()
+    assert_right(oc.evidence(model, random_seed=0), value)
 
 
 def bent_ridges(sums, others):

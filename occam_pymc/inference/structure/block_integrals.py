@@ -17,7 +17,7 @@ from occam_pymc.inference.structure.hierarchy import Group, Hierarchy
 from occam_pymc.threads import in_order
 
 ELEMENTS_IN_CACHE = 2**17
-SHARE_OF_CLASSES = 5 / 8  # For a group with several modes, one of which may lie beyond any fit.
+RUGGED_SHARE = 5 / 8  # Drawn from the group, whose other mode or tail may lie beyond any fit.
 
 
 def block_uniforms(h: Hierarchy, size: int, count: int, rng: np.random.Generator) -> Array:
@@ -29,7 +29,7 @@ def block_uniforms(h: Hierarchy, size: int, count: int, rng: np.random.Generator
 
 def conditional(h: Hierarchy, mixtures: BlockMixtures, hubs: Array, group: Group) -> Conditional:
     proposal = mixtures.given(group.mean, group.factor, hubs[:, h.shared])
-    return replace(proposal, group_share=SHARE_OF_CLASSES) if h.has_modes else proposal
+    return replace(proposal, group_share=RUGGED_SHARE) if h.is_rugged else proposal
 
 
 def fresh_weights(

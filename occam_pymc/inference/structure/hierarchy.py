@@ -22,6 +22,7 @@ from occam_pymc.reading.protocol import Target
 
 NEWTON_STEPS = 8  # From a standard normal, they reach a prior that is a million times narrower.
 REACH = 1.5  # Of a difference, in standard deviations, so that it sees the prior's whole shape.
+FAR_OUT = 4  # Standard deviations. Only a tail far heavier than normal puts a block there.
 SOFTENING = 0.6  # Of the curvature near a block's posterior, since it falls off in heavy tails.
 GRID = np.sinh(np.linspace(-3.5, 3.5, 41))[:, None, None]  # In standard deviations.
 NO_HUBS = Target(
@@ -55,6 +56,7 @@ class Hierarchy:
     shared: tuple[int, ...] = ()
     is_normal: bool = False
     has_modes: bool = False
+    has_outliers: bool = False
     has_one_scale: bool = False
     fixed_prior: Normal | None = None
     start: Normal | None = None
@@ -226,8 +228,10 @@ class Hierarchy:
             return replace(self, start=overall)
         widest = 3 * overall[1] if self.widest is None else self.widest
         # An outlier's z swings with the group's scale, over a range as wide as its distance.
-        widest = np.maximum(widest, 2 * np.abs(z[0] - overall[0]))
-        local = replace(self, fixed_prior=None, start=z, widest=widest)
+        distances = np.abs(z[0] - overall[0])
+        is_far = self.has_outliers or bool((distances > FAR_OUT * overall[1]).any())
+        widest = np.maximum(widest, 2 * distances)
+        local = replace(self, fixed_prior=None, start=z, widest=widest, has_outliers=is_far)
         return replace(local, fixed_prior=self.fixed_prior and local._normal_prior(reference))
 
     def _on_grid(self, hubs: Array, centre: Array, spread: Array) -> Array:
@@ -254,6 +258,11 @@ class Hierarchy:
         centre, spread = self._normal_prior(hubs)
         expected = (log_normal((z[:, 0] - centre) / spread) - np.log(spread)).sum(axis=0)
         return np.allclose(self.log_priors(hubs, z)[0][0], expected, 1e-7, 1e-7)
+
+    @property
+    def is_rugged(self) -> bool:
+        """Whether the group's normal misses much of it, at some hubs if not at most."""
+        return self.has_modes or self.has_outliers
 
     @property
     def can_pool(self) -> bool:

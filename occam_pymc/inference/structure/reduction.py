@@ -26,7 +26,7 @@ from occam_pymc.reading.protocol import Target
 
 ROUGH_POOL = 128  # Enough to explore with, since it stays the same at all hubs.
 FEWEST_DRAWS = 8  # A net of these gives each part of a block's mixture about its share.
-NET_FOR_CLASSES = 64  # Classes that overlap at most hubs need it where they have moved apart.
+RUGGED_NET = 64  # The bulk may need fewer, but not hubs where classes part or the scale shrinks.
 MOST_NOISE = 0.7  # The variance of a log weight. Beyond it, rare large weights go unseen.
 SOBOL_RATE = 1.25  # The power of its size by which the variance from a net falls.
 PROBES = 2  # Hubs in each replicate that get fresh draws though they seem slight.
@@ -104,7 +104,7 @@ class Reduction:
 
     @cached_property
     def _common_uniforms(self) -> Array:
-        least = NET_FOR_CLASSES if self.hierarchy.has_modes else FEWEST_DRAWS
+        least = RUGGED_NET if self.hierarchy.is_rugged else FEWEST_DRAWS
         size = max(least, self.sizes.rough if self.sizes else 0)
         return block_uniforms(self.hierarchy, size, 1, self.rng)
 

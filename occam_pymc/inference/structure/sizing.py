@@ -12,7 +12,7 @@ from occam_pymc.inference.structure.hierarchy import Group
 from occam_pymc.inference.structure.reduction import (
     FEWEST_DRAWS,
     MOST_NOISE,
-    NET_FOR_CLASSES,
+    RUGGED_NET,
     ROUGH_POOL,
     SOBOL_RATE,
     Reduction,
@@ -75,7 +75,7 @@ def _fresh(
     """
     most, h = MOST_NOISE / reduction.care, reduction.hierarchy
     size = max(FEWEST_DRAWS // 2, reduction.sizes.fresh // 2 if reduction.sizes else 0)
-    size = max(size, NET_FOR_CLASSES * h.has_modes)
+    size = max(size, RUGGED_NET * h.is_rugged)
     enough = most * (2 if h.can_pool else 1)
     while True:
         twice = np.array([reduction.integrals(hubs, size) for _ in range(2)])
@@ -87,7 +87,7 @@ def _fresh(
     exact = log_mean_exp(twice, axis=0)
     # Stand-ins know nothing of shared hubs. Beside a pool they decide little.
     quick = (*(() if h.shared else (0,)), 2, max(FEWEST_DRAWS, size // 2))
-    for rough in (size,) if h.has_modes else (*quick, size):
+    for rough in (size,) if h.is_rugged else (*quick, size):
         sizes = Sizes(size, cost=cost, rough=rough)
         gaps = exact - replace(reduction, sizes=sizes).unpooled_integrals(hubs)
         is_finite = np.isfinite(exact).all(axis=0)
