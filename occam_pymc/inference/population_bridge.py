@@ -27,7 +27,7 @@ from occam_pymc.inference.sampling.smc import drift
 
 KEPT_DRAWS = 4096
 REMEMBERED_DRAWS = 2**16
-LARGEST_PATCHED = 24  # Dimensions. With more, a patch's draws miss the gap that it was fitted to.
+MOST_SCOUTED_HUBS = 24  # With more, patches cost much and leave the weights as they were.
 LARGEST_NOISE = 6  # Up to 3 is usual. With far more, most of the mass is in unseen weights.
 
 
@@ -92,10 +92,11 @@ def final_proposal(
     # A population that had to grow marks a shape that a mixture follows badly.
     is_awkward = len(population.particles) > effort.particles or refined.weight_variance > 1
     # The hubs' population came from the proposal itself, so only scouts can show what it lacks.
-    is_awkward |= meter.target.estimate is not None
+    if meter.target.estimate:
+        is_awkward = meter.target.dimension <= MOST_SCOUTED_HUBS
     planned = effort.planned_draws(refined.weight_variance / aim**2)
     covering = PatchedProposal(refined.proposal)
-    if is_awkward and meter.target.dimension <= LARGEST_PATCHED:
+    if is_awkward:
         n_scouts = int(np.clip(planned / 50, effort.particles / 4, effort.particles / 2))
         covering = patch_gaps(meter, refined, n_scouts, planned, target_se, rng)
     return refined, covering, planned

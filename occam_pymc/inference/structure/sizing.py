@@ -12,8 +12,8 @@ from occam_pymc.inference.structure.hierarchy import Group
 from occam_pymc.inference.structure.reduction import (
     FEWEST_DRAWS,
     MOST_NOISE,
-    RUGGED_NET,
     ROUGH_POOL,
+    RUGGED_NET,
     SOBOL_RATE,
     Reduction,
     Sizes,
